@@ -60,9 +60,20 @@ class Client(Reaching):
         request_timeout: float = 15,
     ) -> None:
         chosen = choose(context, kubeconfig)
+        self._attach(Link(chosen, notify, request_timeout), namespace)
+
+    @classmethod
+    def over(cls, link: Link, namespace: str | None = None) -> Self:
+        """For Gryvia's own programs: a client on a link that others share."""
+        client = cls.__new__(cls)
+        client._attach(link, namespace)
+        return client
+
+    def _attach(self, link: Link, namespace: str | None) -> None:
+        chosen = link.api.context
         self.context = chosen.name
         self.namespace = jobs.checked_name("namespace", namespace or chosen.namespace)
-        self._link = Link(chosen, notify, request_timeout)
+        self._link = link
         self._api = self._link.api
         self._commands = Commands(self._link)
         self._outlooks = Outlooks(self._link)

@@ -78,7 +78,7 @@ class Commands:
         self, namespace: str, verb: Literal["submit", "cancel"], command: Input
     ) -> Reply | None:
         """The ai-operator's answer, or None if the command has to go through the API."""
-        if time.monotonic() < self._detour_until or not (bus := self._link.bus(namespace)):
+        if time.monotonic() < self._detour_until or not (bus := self._link.command_bus(namespace)):
             return None
         try:
             reply = bus.ask(subjects.command(namespace, verb), command)

@@ -77,6 +77,10 @@ class Link:
             self._buses[endpoint] = Bus(endpoint)
         return self._buses[endpoint]
 
+    def command_bus(self, namespace: str) -> "Bus | None":
+        """The bus to submit and cancel over. Without one, commands go through the API."""
+        return self.bus(namespace)
+
     def close(self) -> None:
         if tunnels := self.__dict__.pop("tunnels", None):
             tunnels.close()
