@@ -12,6 +12,7 @@ from gryvia.schema.checkpoint import CheckpointSlice
 from gryvia.schema.flow import Predecessor
 from gryvia.schema.gpus import Gpus
 from gryvia.schema.history import Slice
+from gryvia.schema.provisioning import Provisioning
 from gryvia.schema.slices import CostSlice, PreemptionSlice, QuotaSlice, Victim
 
 SCHEDULED = "Scheduled"
@@ -144,6 +145,8 @@ class JobStatus(Slice):
     """Whether it counts against its sweep's `maxParallel`, and so may ask for quota."""
     hold: Hold | None = None
     reservation: Reservation | None = None
+    provisioning: Provisioning | None = None
+    """The nodes that were asked of an autoscaler for its next or active attempt."""
     answered_nomination: int | None = None
     """The number of the last nomination that was accepted or declined."""
 

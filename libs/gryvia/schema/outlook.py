@@ -19,6 +19,7 @@ from gryvia.schema.gpus import Gpus, as_decimal
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Phase, Wait
 from gryvia.schema.kinds import Json
+from gryvia.schema.provisioning import Provisioning
 from gryvia.schema.summary import JobSummary
 
 NOT_YET_SEEN = "Waiting for admission."
@@ -180,6 +181,8 @@ class Outlook(Record):
     message: str
     nodes: list[NodeCount] = Field(default_factory=list)
     """What each of the cluster's nodes has against the job."""
+    provisioning: Provisioning | None = None
+    """What was asked of the cloud for it."""
     place: Place | None = None
     start: Start | None = None
     """Absent for a job that has its nodes, or has ended."""
@@ -192,6 +195,9 @@ class Outlook(Record):
         """As much as a stored job says of itself."""
         status = job.status
         is_waiting = not (status.phase.is_final or status.active_attempt)
+        message = status.message or NOT_YET_SEEN
+        if asked := status.provisioning:  # a status tells no age, which would cost writes
+            message = message.replace(asked.words(), asked.words(now))
         return cls(
             namespace=job.namespace,
             name=job.name,
@@ -199,7 +205,8 @@ class Outlook(Record):
             as_of=now,
             phase=status.phase,
             reason=status.wait if is_waiting else None,
-            message=status.message or NOT_YET_SEEN,
+            message=message,
+            provisioning=asked,
         )
 
 

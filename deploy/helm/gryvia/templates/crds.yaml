@@ -1792,6 +1792,56 @@ spec:
                 - since
                 - nodes
                 description: Room that is set aside for this job as others end, and lent to backfill meanwhile.
+              provisioning:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    description: Of the ProvisioningRequest, or what the placeholder pods' names begin
+                      with.
+                  pool:
+                    type: string
+                  nodes:
+                    type: integer
+                    description: How many. Where Kueue asked, one for each pod.
+                  gpuType:
+                    type: string
+                  requestedAt:
+                    type: string
+                    format: date-time
+                  state:
+                    description: How a request for nodes stands.
+                    enum:
+                    - Requested
+                    - Waiting
+                    - Provisioned
+                    - Expired
+                    - Revoked
+                    - Failed
+                    type: string
+                  since:
+                    type: string
+                    format: date-time
+                    description: When it came into this state, by the autoscaler's word.
+                  reason:
+                    type: string
+                    description: The autoscaler's, such as `ResourcePoolExhausted`.
+                  message:
+                    type: string
+                  zone:
+                    type: string
+                  failures:
+                    type: integer
+                    description: How many requests in a row came to nothing before this one.
+                  retryAt:
+                    type: string
+                    format: date-time
+                    description: When the next is made, if this one came to nothing.
+                required:
+                - name
+                - nodes
+                - requestedAt
+                description: The nodes that were asked of an autoscaler for its next or active attempt.
               answeredNomination:
                 type: integer
                 description: The number of the last nomination that was accepted or declined.
