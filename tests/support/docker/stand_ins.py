@@ -148,8 +148,9 @@ def _add(tar: tarfile.TarFile, source: Path, target: Path | str) -> None:
     def as_packaged(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         if _UNUSED.search(entry.name):
             return None
-        mode = 0o755 if entry.mode & 0o100 else 0o644
-        return entry.replace(mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
 
     tar.add(source, str(target), filter=as_packaged)
 

@@ -11,7 +11,7 @@ _HARMLESS = re.compile(r"[\w@%+=:,./-]*", re.ASCII)
 # Whole quotations, comments and other characters. What is left starts a quotation that is open.
 _CLOSED = re.compile(
     r"""(?: \\. | '[^']*' | "(?:\\.|[^"\\])*" | (?<![^\s;&|()])\#[^\n]*\n
-        | (?<=[^\s;&|()])\# | [^\\'"\#] )*+""",
+        | (?<=[^\s;&|()])\# | [^\\'"\#] )*""",
     re.DOTALL | re.VERBOSE,
 )
 # Inside these, quotes follow other rules. `$(NAME)` and `${NAME}` are over when they have begun.
