@@ -1503,7 +1503,8 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: '`Scheduled` or `Finished`.'
+                      description: '`Scheduled`, `Finished`, or `HandedOver` where a Kueue queue was named
+                        in vain.'
                     status:
                       enum:
                       - 'True'
@@ -1739,6 +1740,21 @@ spec:
               hasTurn:
                 type: boolean
                 description: Whether it counts against its sweep's `maxParallel`, and so may ask for quota.
+              kueue:
+                type: object
+                properties:
+                  queue:
+                    type: string
+                    description: The LocalQueue.
+                  workload:
+                    type: string
+                    description: The name of its Workload.
+                  admission:
+                    type: string
+                    description: The uid and generation of the Job when Kueue let the latest attempt start.
+                required:
+                - queue
+                description: Present if the job is Kueue's to admit.
               hold:
                 type: object
                 properties:

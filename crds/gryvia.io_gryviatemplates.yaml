@@ -266,7 +266,8 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: '`Scheduled` or `Finished`.'
+                      description: '`Scheduled`, `Finished`, or `HandedOver` where a Kueue queue was named
+                        in vain.'
                     status:
                       enum:
                       - 'True'

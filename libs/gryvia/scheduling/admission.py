@@ -58,7 +58,7 @@ def admit(
         ruling = rule(job, team, _NOTHING if was_admitted else held, foreign)
         rulings[job.uid] = ruling = review(job, ruling)
         blocked = was_admitted and _is_blocked(job)
-        if job.hold or (ruling.decision is Admission.ADMITTED and not blocked):
+        if job.hold or (ruling.decision is Admission.ADMITTED and not (blocked or job.placed_by)):
             held += claim(job.demand, team)
     return rulings | _turned_away(waiting, teams, tickets, rulings)
 
@@ -68,7 +68,7 @@ def rule(job: JobSummary, team: Team, held: Holding, foreign: Holding = _NOTHING
     if refusal := never_allowed(job.least, team):
         # A job that has already run has work to lose, so it waits for the quota to be raised.
         return Ruling(Admission.QUEUED if job.attempts else Admission.REJECTED, refusal)
-    if fits(job.least, team, held):
+    if job.placed_by or fits(job.least, team, held):
         return Ruling(Admission.ADMITTED, f"Admitted for team {team.name}.")
     return Ruling(Admission.QUEUED, waiting_for_cap(job.least, team, held, foreign))
 
@@ -84,7 +84,7 @@ def _turned_away(
     blocked_shapes = {job.shape for job in waiting if _is_blocked(job)}
 
     def waits(job: JobSummary) -> bool:
-        decision = rulings[job.uid].decision
+        decision = None if job.placed_by else rulings[job.uid].decision
         return decision in _IN_LINE or (
             decision is Admission.ADMITTED and bool(blocked_shapes) and job.shape in blocked_shapes
         )

@@ -92,6 +92,8 @@ class Grounds:
 
     def _against(self, runner: Runner) -> Ground | None:
         other, attempt = runner.job, runner.attempt
+        if other.placed_by:
+            return None
         if attempt.backfill and has_backfilled(runner, self.job, self.moment.cluster, self._usage):
             return Ground.BACKFILL
         team = self._teams.of(other.namespace)

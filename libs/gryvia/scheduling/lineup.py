@@ -85,10 +85,11 @@ class _Reasons:
         self._known: dict[tuple[tuple[str, str], bool], Blocked | None] = {}
 
     def waiter(self, job: JobSummary, *, is_in_line: bool) -> Waiter:
-        is_about_nodes = job.wants_to_run and not job.hold
+        is_about_nodes = job.wants_to_run and not (job.hold or job.placed_by)
         if is_about_nodes and (blocked := self._obstacle(job, is_in_line)):
             return Waiter.of(job, blocked.reason, blocked.message)
-        return Waiter.of(job, job.wait, _IN_BRIEF.get(job.wait, "Waiting for room."))
+        otherwise = f"Waiting for {job.placed_by or 'room'}."
+        return Waiter.of(job, job.wait, _IN_BRIEF.get(job.wait, otherwise))
 
     def _obstacle(self, job: JobSummary, is_in_line: bool) -> Blocked | None:
         forecaster, key = self._forecaster, (job.shape, is_in_line)

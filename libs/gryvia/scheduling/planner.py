@@ -65,7 +65,7 @@ class Planner:
     def track(self, job: JobSummary, *, in_line: bool = True, is_admitted: bool = True) -> None:
         """A waiting job that is not admitted never starts, but may reserve and preempt."""
         self.ledger.track_job(job)
-        self._enter(job, in_line and job.is_waiting, is_admitted)
+        self._enter(job, in_line and job.is_waiting and not job.placed_by, is_admitted)
         attempt, before = job.active_attempt, self.runners.pop(job.uid)
         if before and before.owner != (owner_of(job) if attempt else None):
             self.reservations.note_end(before)

@@ -72,6 +72,8 @@ class Prospects:
             outlook.price = Price.of(summary, attempt.gpu_type, self._money.skus)
             if attempt.backfill and outlook.phase is Phase.RUNNING:
                 outlook.message += _AS_BACKFILL
+        elif summary.placed_by and summary.wants_to_run:
+            self._leave_to_placer(outlook, summary)
         elif not (job.status.phase.is_final or job.wants_cancel or job.is_deleting):
             self._look_ahead(outlook, job, summary, self._set_aside(job, summary))
         return outlook
@@ -87,8 +89,16 @@ class Prospects:
             outlook.remedies = self._remedies(job, None, is_stored=False)
             return outlook
         held = Blocked(Wait.HELD, ruling.message) if ruling else None
+        if summary.placed_by and summary.wants_to_run and not held:
+            outlook.message = f"It would be handed to {summary.placed_by}."
+            self._leave_to_placer(outlook, summary)
+            return outlook
         self._look_ahead(outlook, job, summary, held or self._set_aside(job, summary))
         return outlook
+
+    def _leave_to_placer(self, outlook: Outlook, job: JobSummary) -> None:
+        outlook.start = Start(message=f"When it starts is up to {job.placed_by}.")
+        outlook.price = self._price(job, None)
 
     def _look_ahead(
         self, outlook: Outlook, job: AIJob, summary: JobSummary, aside: Blocked | None
@@ -155,6 +165,8 @@ class Prospects:
 
     def _remedies(self, job: AIJob, base: Prediction | None, *, is_stored: bool) -> list[Remedy]:
         """First those that start it now, which take one pass each; then, if time allows, more."""
+        if job.placed_by:
+            return []
         ladders = remedies.ladders(job, self._cluster)
         found = [self._climb(job, it, self._now, is_stored) for it in self._while_time(ladders)]
         if not (base and base.is_cut_short) and (by := _worth_it(base, self._now)) > self._now:

@@ -14,6 +14,7 @@ from gryvia.schema.job_rules import is_stateful_cel
 from gryvia.schema.job_spec import JobSpec
 from gryvia.schema.job_status import FINAL_PHASES, JobStatus
 from gryvia.schema.kinds import Json
+from gryvia.schema.kueue import KUEUE
 from gryvia.schema.meta import AGE, Column, Resource
 from gryvia.schema.slices import Turn
 
@@ -171,6 +172,11 @@ class AIJob(Resource):
         """Whether it waits for other jobs or for its turn in a sweep, and so asks for nothing."""
         sweep = self.spec.sweep
         return bool(self.awaited or (sweep and sweep.max_parallel and not self.status.has_turn))
+
+    @property
+    def placed_by(self) -> str | None:
+        """Who decides when and where it runs, if not Gryvia's planner. Worded for a sentence."""
+        return KUEUE if self.status.kueue else None
 
     @property
     def submitter(self) -> Submitter | None:

@@ -12,6 +12,7 @@ from gryvia.schema.checkpoint import CheckpointSlice
 from gryvia.schema.flow import Predecessor
 from gryvia.schema.gpus import Gpus
 from gryvia.schema.history import Slice
+from gryvia.schema.kueue import HandOver
 from gryvia.schema.provisioning import Provisioning
 from gryvia.schema.slices import CostSlice, PreemptionSlice, QuotaSlice, Victim
 
@@ -59,6 +60,7 @@ class Wait(StrEnum):
     NO_ROOM = "NoRoom"
     TEAM_AT_CAP = "TeamAtCap"
     PREEMPTING = "Preempting"
+    AWAITING_KUEUE = "AwaitingKueue"
 
     @property
     def is_blocked(self) -> bool:
@@ -79,7 +81,7 @@ _BLOCKED = frozenset(
 
 class Condition(Record):
     type: str
-    """`Scheduled` or `Finished`."""
+    """`Scheduled`, `Finished`, or `HandedOver` where a Kueue queue was named in vain."""
     status: Literal["True", "False", "Unknown"]
     reason: str
     message: str = ""
@@ -143,6 +145,8 @@ class JobStatus(Slice):
     """The jobs of `spec.after` that have been found."""
     has_turn: bool | None = None
     """Whether it counts against its sweep's `maxParallel`, and so may ask for quota."""
+    kueue: HandOver | None = None
+    """Present if the job is Kueue's to admit."""
     hold: Hold | None = None
     reservation: Reservation | None = None
     provisioning: Provisioning | None = None

@@ -45,6 +45,9 @@ class JobSummary(Record):
     wants_to_run: bool = True
     """False once it has finished, and while it is suspended, is being cancelled or deleted, or
     waits for `spec.after` or for its turn in a sweep."""
+    placed_by: str | None = None
+    """Who decides when and where it runs, if not Gryvia's planner, such as `Kueue`. It is then in
+    no line, waits for no cap and yields to no job. Budgets and never-allowed rules still hold."""
     attempts: list[Attempt] = Field(default_factory=list)
     """In an event: the latest attempt, and the one that the event is about."""
     progress: list[Progress] | None = None
@@ -78,6 +81,7 @@ class JobSummary(Record):
             phase=status.phase,
             wait=status.wait,
             wants_to_run=wants_to_run,
+            placed_by=job.placed_by,
             attempts=status.attempts,
             progress=[it.model_copy(update={"step_seconds": []}) for it in progress] or None,
             hold=status.hold if wants_to_run else None,

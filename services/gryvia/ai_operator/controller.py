@@ -149,10 +149,11 @@ class AIOperator:
         job, decisions = stored.job, self._hearing.decisions(stored.job, now)
         ticket, plan = decisions.ticket, job.status.preemption
         is_open = decisions.nomination and stored.summary.is_waiting and not decisions.due
+        is_planned = not (stored.problem or job.placed_by)
         bid = Bid(
             stored.summary,
             admitted=bool(ticket and ticket.decision is Admission.ADMITTED),
-            could_use_room=not stored.problem and could_use_room(job, decisions, now),
+            could_use_room=is_planned and could_use_room(job, decisions, now),
             awaits_word=decisions.due is not None,
             nominees=plan.victims if plan and is_open else None,
         )
