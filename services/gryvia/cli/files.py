@@ -10,7 +10,6 @@ import click
 
 from gryvia.cli.options import chosen
 from gryvia.cli.terminal import Exit, Failure, notice, plain, tell
-from gryvia.cli.views.words import demand
 from gryvia.client import Client, GryviaError, Submission
 from gryvia.formats import MAX_FILE_BYTES, JobFile, JobFileError, Problem, documents
 from gryvia.formats.documents import Document
@@ -20,6 +19,7 @@ from gryvia.formats.workdir import WorkdirError, pack
 from gryvia.schema import kinds, workdir
 from gryvia.schema.submission import SOURCE_ANNOTATION
 from gryvia.schema.words import count
+from gryvia.wording.words import demand
 
 STDIN = "<stdin>"
 SUFFIXES = (".yaml", ".yml", ".json")

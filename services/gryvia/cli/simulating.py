@@ -13,7 +13,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from gryvia.cli import options
 from gryvia.cli.terminal import Failure, notice, plain
-from gryvia.cli.views.words import some
 from gryvia.scheduling.nodes import Node
 from gryvia.schema.cost import GpuSku
 from gryvia.schema.quota import Quota
@@ -25,6 +24,7 @@ from gryvia.simulation.report import Result, summarize
 from gryvia.simulation.scenario import DEFAULT_CHECKPOINT, Scenario
 from gryvia.simulation.tables import TraceError
 from gryvia.simulation.trace import Trace, namespace_of
+from gryvia.wording.words import some
 
 CLUSTER, NONE, AS_TRACED = "cluster", "none", "trace"
 MOST_REASONS = 3

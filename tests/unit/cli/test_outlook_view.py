@@ -7,6 +7,7 @@ import pytest
 
 from gryvia.cli.views import outlook as views
 from gryvia.schema.outlook import Edit, Outlook, Place, Price, Queue, Remedy, Start, Waiter
+from gryvia.wording import outlook as wording
 from tests.support.world import at, waiting
 
 NOW = Start(time=at(0), basis="FreeRoom", message="There is room for it.")
@@ -51,7 +52,7 @@ def outlook(**fields):
     ids=["both", "no estimate", "soon", "another day"],
 )
 def test_the_headline(fields, ending):
-    assert views.headline(outlook(**fields)).endswith(ending)
+    assert wording.headline(outlook(**fields)).endswith(ending)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_a_remedy_comes_with_its_edit(fields, how):
 
 
 def test_a_type_without_a_price_is_not_shown_as_free():
-    assert views.price(Price(gpus=0.5, gpu_type="T4")).startswith("Unpriced for 0.5 T4 GPUs")
+    assert wording.price(Price(gpus=0.5, gpu_type="T4")).startswith("Unpriced for 0.5 T4 GPUs")
 
 
 def test_each_job_in_the_queue_is_one_line_with_its_columns_in_place():

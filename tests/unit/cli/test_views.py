@@ -4,11 +4,11 @@ import click
 import pytest
 
 from gryvia.cli.terminal import harmless, plain
-from gryvia.cli.views import words
 from gryvia.cli.views.status import failed_log
 from gryvia.cli.views.table import table
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import AI_JOB
+from gryvia.wording import words
 
 
 @pytest.mark.parametrize(

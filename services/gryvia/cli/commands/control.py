@@ -43,7 +43,7 @@ def resume(name: str) -> None:
 def cancel(names: tuple[str, ...], selector: str | None, yes: bool) -> None:
     """Stop jobs for good. Their records and volumes are kept."""
     from gryvia.cli.following import warn_of_outage
-    from gryvia.cli.views.words import named
+    from gryvia.wording.words import named
 
     with options.targets(names, selector) as (client, jobs):
         unfinished = [job for job in jobs if not job.phase.is_final]

@@ -74,7 +74,7 @@ def delete_sweep(name: str, yes: bool, keep_volume: bool, timeout: int) -> None:
 def _delete(
     client: "Client", jobs: list["JobHandle"], *, yes: bool, keep: bool, timeout: int
 ) -> None:
-    from gryvia.cli.views.words import named
+    from gryvia.wording.words import named
 
     fates = client.volumes_of(*jobs)
     for fate in fates:
@@ -93,7 +93,7 @@ def _delete(
 
 
 def _what_keeps(fate: "VolumeFate") -> str:
-    from gryvia.cli.views.words import some
+    from gryvia.wording.words import some
 
     if fate.retained:
         return (

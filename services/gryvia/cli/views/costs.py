@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 
 from gryvia.accounting.reports import CostReport, Dimension, Idle, Line, Spend, Sum
-from gryvia.cli.views import words
 from gryvia.cli.views.table import Cell, table
 from gryvia.schema.cost import Work
 from gryvia.schema.words import figure
+from gryvia.wording import words
+from gryvia.wording.costs import LOST, WORK, share
 
 FIELDS: dict[Dimension, tuple[str, ...]] = {
     "job": ("namespace", "job"),
@@ -15,15 +16,6 @@ FIELDS: dict[Dimension, tuple[str, ...]] = {
     "project": ("project",),
     "gpu-type": ("gpu_type",),
 }
-WORK = {
-    Work.USEFUL: "useful work",
-    Work.START_UP: "start-up",
-    Work.PREEMPTION: "lost to preemption",
-    Work.FAULTS: "lost to faults",
-    Work.STALLS: "lost to stalls",
-    Work.UNKNOWN: "unknown",
-}
-_LOST = (Work.PREEMPTION, Work.FAULTS, Work.STALLS)
 _AMOUNTS = (">GPU-HOURS", ">COST")
 
 
@@ -64,9 +56,9 @@ def _field(line: Line, field: str) -> Cell:
 
 
 def _shares(line: Line) -> Iterator[Cell]:
-    for kinds in ((Work.USEFUL,), (Work.START_UP,), _LOST, (Work.UNKNOWN,)):
+    for kinds in ((Work.USEFUL,), (Work.START_UP,), LOST, (Work.UNKNOWN,)):
         parts = [line.work[kind] for kind in kinds if kind in line.work]
-        yield _share(parts, line) if parts else None
+        yield share(parts, line) if parts else None
 
 
 def _teams(costs: CostReport) -> list[str]:
@@ -79,7 +71,7 @@ def _teams(costs: CostReport) -> list[str]:
 
 
 def _work(total: Spend) -> list[str]:
-    rows = ([WORK[kind], *_amounts(it), _share([it], total)] for kind, it in total.work.items())
+    rows = ([WORK[kind], *_amounts(it), share([it], total)] for kind, it in total.work.items())
     return table(["SPENT-ON", *_AMOUNTS, ">SHARE"], rows)
 
 
@@ -112,14 +104,6 @@ def _amounts(amounts: Sum) -> list[Cell]:
     mark = "~" if isinstance(amounts, Spend) and amounts.estimated else ""
     hours = f"{mark}{figure(amounts.gpu_hours)}"
     return [hours, words.money(amounts.cost, amounts.unpriced_gpu_hours)]
-
-
-def _share(parts: Sequence[Sum], whole: Sum) -> str | None:
-    """Of the hours, which unlike money can always be added."""
-    if not whole.gpu_hours:
-        return None
-    share = sum(part.gpu_hours for part in parts) / whole.gpu_hours
-    return "<1%" if 0 < share * 100 < 1 else f"{share:.0%}"
 
 
 def _clock(time: datetime, zone: tzinfo) -> str:

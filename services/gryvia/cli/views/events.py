@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gryvia.cli.views import words
 from gryvia.cli.views.table import Cell, Coloured, row, table
 from gryvia.schema.events import Event
+from gryvia.wording import words
 
 _HEADERS = ("TIME", "JOB", "EVENT", "ATTEMPT", "MESSAGE")
 _LIVE_WIDTHS = (19, 24, 9, 7, 0)

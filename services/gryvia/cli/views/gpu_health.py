@@ -5,12 +5,13 @@ from datetime import datetime
 from itertools import groupby
 
 from gryvia.cli.terminal import plain
-from gryvia.cli.views import words
+from gryvia.cli.views import marks
 from gryvia.cli.views.table import Cell, Coloured, table
 from gryvia.insight import xids
 from gryvia.insight.health import Health, HealthReport, NodeHealth
 from gryvia.insight.health_rules import FIGURES, GpuFigures
 from gryvia.schema.node_faults import Standing
+from gryvia.wording import words
 
 MISSING = "?"
 _COLOURS = {Health.FAILING: "red", Health.WARNING: "yellow", Health.HEALTHY: "green"}
@@ -95,7 +96,7 @@ def _xids(gpu: GpuFigures) -> str:
 
 def _problems(node: NodeHealth) -> Iterator[str]:
     for action, problems in groupby(node.problems, lambda problem: problem.action):
-        yield from words.point(" ".join(problem.finding for problem in problems), action)
+        yield from marks.point(" ".join(problem.finding for problem in problems), action)
 
 
 def _notes(report: HealthReport) -> Iterator[str]:

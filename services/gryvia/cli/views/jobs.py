@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from gryvia.cli.terminal import paint, plain
-from gryvia.cli.views import words
+from gryvia.cli.views import marks
 from gryvia.cli.views.table import Cell, table
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Phase
 from gryvia.schema.words import figure
+from gryvia.wording import words
 
 
 def listing(jobs: Sequence[AIJob], now: datetime, *, namespaces: bool) -> list[str]:
@@ -17,9 +18,9 @@ def listing(jobs: Sequence[AIJob], now: datetime, *, namespaces: bool) -> list[s
         [
             job.name,
             job.spec.type,
-            words.phase(job),
+            marks.phase(job),
             words.gpus(job),
-            gpu_type(job),
+            words.gpu_type(job),
             words.run_time(job, now),
             words.cost_of(job),
             words.age(job.created, now),
@@ -29,15 +30,9 @@ def listing(jobs: Sequence[AIJob], now: datetime, *, namespaces: bool) -> list[s
     return _table(headers, rows, jobs if namespaces else None)
 
 
-def gpu_type(job: AIJob) -> str:
-    """The type that the job got or, until then, those that it asks for."""
-    attempts = job.status.attempts
-    return (attempts[-1].gpu_type if attempts else None) or ",".join(job.spec.wanted_types)
-
-
 def progress(job: AIJob) -> str:
     message = f": {plain(job.status.message)}" if job.status.message else "."
-    return f"{job.name} is {paint(job.status.phase, words.phase(job).colour)}{message}"
+    return f"{job.name} is {paint(job.status.phase, marks.phase(job).colour)}{message}"
 
 
 def outcome(job: AIJob) -> str:
@@ -45,7 +40,7 @@ def outcome(job: AIJob) -> str:
     status = job.status
     if not status.phase.is_final:
         return progress(job)
-    line = f"{job.name} {paint(status.phase, words.phase(job).colour)}"
+    line = f"{job.name} {paint(status.phase, marks.phase(job).colour)}"
     if ran := words.run_time(job, status.completion_time or datetime.now(UTC)):
         line += f" after {ran}"
     if status.cost and (cost := words.cost_of(job)):

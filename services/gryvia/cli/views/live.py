@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from gryvia.cli.views import words
 from gryvia.cli.views.jobs import progress
 from gryvia.cli.views.table import Cell, fields
 from gryvia.schema.checkpoint import Progress
 from gryvia.schema.job import AIJob
 from gryvia.schema.units import format_duration
+from gryvia.wording import words
 
 _BAR_WIDTH = 20
 

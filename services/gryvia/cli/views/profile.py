@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from gryvia.accounting.reports import Spend
-from gryvia.cli.views import words
-from gryvia.cli.views.costs import WORK
+from gryvia.cli.views import marks
 from gryvia.cli.views.table import Cell, fields, table
 from gryvia.insight.advice import LEAST_SAMPLES, has_enough_samples, place_of
 from gryvia.insight.gpu_use import mean
 from gryvia.insight.profile import SLOW_FACTOR, Comparison, Profile, Rank, Steps
 from gryvia.schema.words import count, figure
+from gryvia.wording import words
+from gryvia.wording.costs import WORK
 
 MISSING = "?"
 
@@ -149,7 +150,7 @@ def _advice(profile: Profile) -> Iterator[str]:
     if profile.advice:
         yield "Advice:"
     for advice in profile.advice:
-        yield from words.point(advice.finding, advice.action)
+        yield from marks.point(advice.finding, advice.action)
     if profile.gpus and not has_enough_samples(profile):
         yield f"Advice on the GPUs needs at least {LEAST_SAMPLES} samples of each one's use."
     elif not profile.advice:

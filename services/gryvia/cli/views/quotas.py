@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from gryvia.cli.views import words
 from gryvia.cli.views.table import Cell, Coloured, fields, table
 from gryvia.scheduling.fair_share import usage_at
 from gryvia.scheduling.holdings import guaranteed_in_all
 from gryvia.schema.quota import Quota, QuotaStatus, Teams
 from gryvia.schema.team import Team, TypeLimit
 from gryvia.schema.words import count
+from gryvia.wording import words
 
 UNLIMITED = "unlimited"
 _GPU_HEADERS = (">USED-GPUS", ">MAX-GPUS", ">GUARANTEED", ">BORROWED")

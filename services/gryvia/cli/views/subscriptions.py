@@ -1,10 +1,10 @@
 """A durable subscription's state."""
 
-from gryvia.cli.views import words
 from gryvia.cli.views.table import Cell, Coloured, table
 from gryvia.schema.subjects import ALL_NAMESPACES
 from gryvia.schema.subscriptions import SubscriptionState
 from gryvia.schema.words import count
+from gryvia.wording import words
 
 
 def listing(state: SubscriptionState) -> list[str]:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from gryvia.cli.terminal import plain
-from gryvia.cli.views import words
+from gryvia.cli.views import marks
 from gryvia.cli.views.table import Cell, table
 from gryvia.client.sweeps import Sweep, member_of
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import Json
 from gryvia.schema.words import count
+from gryvia.wording import words
 
 WIDEST_VALUE = 40
 
@@ -28,7 +29,7 @@ def members(sweep: Sweep, now: datetime) -> list[str]:
         [
             job.name,
             *(_short(member_of(job).parameters.get(key, "")) for key in keys),
-            words.phase(job),
+            marks.phase(job),
             words.run_time(job, now),
             words.cost_of(job),
         ]

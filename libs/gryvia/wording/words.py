@@ -1,28 +1,20 @@
 """How numbers, times and money are put."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from contextvars import ContextVar
+from datetime import datetime, tzinfo
 from decimal import Decimal
 
-from gryvia.cli.terminal import plain
-from gryvia.cli.views.table import Coloured
 from gryvia.schema.gpus import gpu_count
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_spec import JobSpec
-from gryvia.schema.job_status import Phase
 from gryvia.schema.pod_sets import Demand
 from gryvia.schema.units import format_duration
 from gryvia.schema.words import count, figure
 
 MOST_NAMED = 10
-_COLOURS = {
-    Phase.RUNNING: "cyan",
-    Phase.SUCCEEDED: "green",
-    Phase.FAILED: "red",
-    Phase.REJECTED: "red",
-    Phase.CANCELLED: None,
-    Phase.SUSPENDED: None,
-}
+ZONE: ContextVar[tzinfo | None] = ContextVar("zone", default=None)
+"""The reader's, where it is not this machine's."""
 
 
 def some(names: Sequence[str]) -> str:
@@ -67,6 +59,12 @@ def gpus(job: AIJob) -> str:
     return f"{len(each)}x{each[0]}" if is_even else str(gpu_count(sum(each)))
 
 
+def gpu_type(job: AIJob) -> str:
+    """The type that the job got or, until then, those that it asks for."""
+    attempts = job.status.attempts
+    return (attempts[-1].gpu_type if attempts else None) or ",".join(job.spec.wanted_types)
+
+
 def demand(job: AIJob) -> str:
     """As in `2 pods with 8 A100-80G GPUs each`."""
     spec = job.spec
@@ -89,16 +87,6 @@ def _share(spec: JobSpec) -> str:
     return f"{' and '.join(part for part in parts if part)} of "
 
 
-def phase(job: AIJob) -> Coloured:
-    if job.is_deleting:
-        return Coloured("Deleting", "yellow")
-    return coloured(job.status.phase)
-
-
-def coloured(phase: Phase) -> Coloured:
-    return Coloured(phase, _COLOURS.get(phase, "yellow"))
-
-
 def run_time(job: AIJob, now: datetime) -> str:
     """Over all attempts; empty if the job has never been placed."""
     status = job.status
@@ -114,10 +102,9 @@ def age(then: datetime, now: datetime) -> str:
     return format_duration((now - then).total_seconds())
 
 
+def local(time: datetime) -> datetime:
+    return time.astimezone(ZONE.get())
+
+
 def clock(time: datetime) -> str:
-    return f"{time.astimezone():%Y-%m-%d %H:%M:%S}"
-
-
-def point(finding: str, action: str) -> list[str]:
-    """An item of a list, and what to do about it."""
-    return [f"- {plain(finding)}", f"  {plain(action)}"]
+    return f"{local(time):%Y-%m-%d %H:%M:%S}"
