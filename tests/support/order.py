@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 from xdist.scheduler import LoadScopeScheduling
 
 SHARE_A_CLUSTER = (
+    "tests/integration/console",
     "tests/integration/events",
     "tests/integration/pods",
     "tests/integration/runtime",

@@ -4,10 +4,12 @@ All of this blocks, as the client does, and so belongs in a thread.
 """
 
 import logging
+import re
 import secrets
 import threading
 import time
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from aiohttp import web
 
@@ -17,7 +19,7 @@ from gryvia.client.bus import Bus
 from gryvia.client.doctor.rights import OWN_REVIEW
 from gryvia.client.kubeconfig import Context
 from gryvia.client.link import Link
-from gryvia.schema.kinds import AI_JOB, SECRET, Kind
+from gryvia.schema.kinds import AI_JOB, SECRET, SELF_REVIEW, Kind
 
 REQUEST_SECONDS = 15
 TRUST_SECONDS = 5.0
@@ -51,23 +53,42 @@ class Viewer(Link):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, _log.debug, REQUEST_SECONDS)
+        self.namespace = context.namespace
+        """The one to show first."""
         self.csrf_token = secrets.token_urlsafe(32)
         self._answers: dict[Act, tuple[bool, float]] = {}
         self._bus_lock = threading.Lock()
+
+    @classmethod
+    def identified(cls, context: Context, namespaces: Sequence[str] = ()) -> Self:
+        """Once the cluster has said who this is. They start in the first namespace open to them."""
+        viewer = cls(context)
+        try:
+            viewer.user_name = viewer._ask_name()
+            if namespaces:
+                own = re.findall("^system:serviceaccount:([^:]+):", viewer.name)
+                places = [*own, *namespaces]
+                viewer.namespace = next(filter(viewer._may_list_jobs, places), places[0])
+        except BaseException:
+            viewer.close()
+            raise
+        return viewer
+
+    def is_known(self) -> bool:
+        """Whether the cluster still accepts the credentials."""
+        try:
+            return self._ask_name() == self.user_name
+        except ForbiddenError:
+            return False
 
     @property
     def name(self) -> str:
         """Known since signing in, so this does not block."""
         return self.user_name or self.api.context.name
 
-    @property
-    def namespace(self) -> str:
-        """The one to show first."""
-        return self.api.context.namespace
-
     def client(self, namespace: str | None = None) -> Client:
         """It costs nothing to make, shares the viewer's connections, and must not be closed."""
-        return Client.over(self, namespace)
+        return Client.over(self, namespace or self.namespace)
 
     def may(self, act: Act) -> bool:
         """As the API server says. Ask before showing what an earlier request or a watch brought."""
@@ -97,6 +118,13 @@ class Viewer(Link):
 
     def command_bus(self, namespace: str) -> None:
         return None
+
+    def _ask_name(self) -> str:
+        review = self.api.create(SELF_REVIEW, SELF_REVIEW.manifest({}))
+        return str(review["status"]["userInfo"]["username"])
+
+    def _may_list_jobs(self, namespace: str) -> bool:
+        return self.may(Act("list", AI_JOB, namespace))
 
     def _review(self, act: Act) -> bool:
         attributes = {

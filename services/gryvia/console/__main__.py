@@ -1,0 +1,3 @@
+from gryvia.console.main import main
+
+main()
