@@ -34,6 +34,8 @@ class Format:
     """
     is_verbatim: bool = False
     """Whether its commands and variables go through `verbatim`."""
+    convert_pasted: Callable[[Document], Conversion] | None = None
+    """Needed where `convert` can read this machine's files. It refuses what names one."""
 
 
 @dataclass(kw_only=True)

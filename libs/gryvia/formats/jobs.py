@@ -56,13 +56,15 @@ def read_jobs(
     *,
     namespace: str | None = None,
     offered_types: OfferedTypes = lambda: None,
+    is_pasted: bool = False,
 ) -> JobFile:
     """Every job in YAML or JSON, or a JobFileError with every problem.
 
-    With `namespace`, a job that names another one is a problem.
+    With `namespace`, a job that names another one is a problem. Text that `is_pasted` comes from
+    someone on another machine, and cannot make this one's files part of a job.
     """
     parsed = documents.parse(data, file)
-    return with_a_job(read_documents(parsed, namespace, offered_types), file)
+    return with_a_job(read_documents(parsed, namespace, offered_types, is_pasted=is_pasted), file)
 
 
 def read_mapping(manifest: Mapping[str, Any], edit: Edit = lambda job: [job]) -> JobFile:
@@ -83,9 +85,11 @@ def read_documents(
     offered_types: OfferedTypes = lambda: None,
     edit: Edit = lambda document: [document],
     take: Take = lambda document: False,
+    *,
+    is_pasted: bool = False,
 ) -> JobFile:
     """There may be no job among them."""
-    reader = _Reader(namespace, cache(offered_types), edit, take)
+    reader = _Reader(namespace, cache(offered_types), edit, take, is_pasted)
     for document in parsed:
         reader.problems += document.problems
         for manifest in _manifests(document):
@@ -117,12 +121,18 @@ def _manifests(document: Document) -> list[Document]:
 
 class _Reader:
     def __init__(
-        self, namespace: str | None, offered_types: OfferedTypes, edit: Edit, take: Take
+        self,
+        namespace: str | None,
+        offered_types: OfferedTypes,
+        edit: Edit,
+        take: Take,
+        is_pasted: bool,
     ) -> None:
         self._namespace = namespace
         self._offered_types = offered_types
         self._edit = edit
         self._take = take
+        self._is_pasted = is_pasted
         self._lines_by_name: dict[tuple[str, str], int | None] = {}
         self.result = JobFile()
         self.problems: list[Problem] = []
@@ -138,7 +148,8 @@ class _Reader:
 
     def _read_job(self, source: Document, found: Format) -> None:
         notices = exports.clean(source)
-        conversion = found.convert(source)
+        convert = (self._is_pasted and found.convert_pasted) or found.convert
+        conversion = convert(source)
         manifest = {"apiVersion": API_VERSION, "kind": AI_JOB.name} | conversion.manifest
         notices += conversion.notices
         converted = Converted.of(source, manifest, conversion)
@@ -168,7 +179,10 @@ class _Reader:
         metadata = section(document.value, "metadata")
         name, namespace = metadata.get("name"), metadata.get("namespace")
         if namespace and self._namespace and namespace != self._namespace:
-            message = f'{quoted(namespace)} differs from -n "{self._namespace}"; drop one of them'
+            chosen = "the chosen" if self._is_pasted else "-n"
+            message = (
+                f'{quoted(namespace)} differs from {chosen} "{self._namespace}"; drop one of them'
+            )
             self.problems.append(document.problem(("metadata", "namespace"), message))
         if not name:
             return

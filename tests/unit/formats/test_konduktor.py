@@ -192,3 +192,13 @@ def test_a_trainer_in_the_script_gets_sigterm_and_time_to_save(tmp_path):
         process.send_signal(signal.SIGTERM)
         assert process.communicate("go\n")[0] == "saved\n"
     assert process.returncode == 143
+
+
+@pytest.mark.parametrize("field", ["workdir: {folder}", "file_mounts: {{/in: {folder}/notes.txt}}"])
+def test_pasted_text_takes_no_files_from_this_machine(tmp_path, field):
+    (tmp_path / "notes.txt").write_text("not for others")
+    text = task(more=field.format(folder=tmp_path))
+    assert read(text).submissions[0].companions
+
+    with pytest.raises(JobFileError, match=r"task\.yaml:3 \w+: needs files from your machine"):
+        read_jobs(text.encode(), "task.yaml", is_pasted=True)

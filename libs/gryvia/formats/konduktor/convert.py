@@ -35,14 +35,14 @@ _ORIGINS: dict[FieldPath, FieldPath] = {
 }
 
 
-def convert(document: Document) -> Conversion:
+def convert(document: Document, *, is_pasted: bool = False) -> Conversion:
     document.value.setdefault("resources", {})  # so that the problem names what it lacks
-    return _Converter(document, parsed(Task, document)).conversion()
+    return _Converter(document, parsed(Task, document), is_pasted).conversion()
 
 
 class _Converter:
-    def __init__(self, document: Document, task: Task) -> None:
-        self._document, self._task = document, task
+    def __init__(self, document: Document, task: Task, is_pasted: bool) -> None:
+        self._document, self._task, self._is_pasted = document, task, is_pasted
         self._kubernetes = task.experimental.config_overrides.kubernetes
         self._metadata: Json = {}
         self._spec: Json = {}
@@ -184,6 +184,9 @@ class _Converter:
         if not (task.workdir or mounted):
             return []
         path = ("workdir",) if task.workdir else ("file_mounts",)
+        if self._is_pasted:
+            self._refuse(path, "needs files from your machine; use gryvia launch there")
+            return []
         folder = Template(task.workdir).safe_substitute(envs) if task.workdir else None
         try:
             archive = workdir.pack(folder, mounted)
