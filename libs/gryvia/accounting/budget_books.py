@@ -65,11 +65,11 @@ class Books:
     teams: Teams = field(default_factory=Teams)
 
     def covers(self, scope: Scope, job: JobSummary) -> bool:
-        return _is_in(scope, self.teams.of(job.namespace).name, job.namespace)
+        return is_in(scope, self.teams.of(job.namespace).name, job.namespace)
 
     def spent(self, scope: Scope, start: datetime, end: datetime) -> list[Portion]:
         portions = [*self.records.within(start, end), *self._unrecorded(start, end)]
-        return [it for it in portions if _is_in(scope, it.team, it.namespace)]
+        return [it for it in portions if is_in(scope, it.team, it.namespace)]
 
     def hourly(self, scope: Scope) -> list[Portion]:
         """What the scope's running jobs take in an hour."""
@@ -137,7 +137,7 @@ def _asks_for(use: Use, job: JobSummary) -> Iterator[bool]:
     return (gpu_types.matches(use.gpu_type, each) for each in job.demand.gpu_types or ["any"])
 
 
-def _is_in(scope: Scope, team: str, namespace: str) -> bool:
+def is_in(scope: Scope, team: str, namespace: str) -> bool:
     return scope.name == (team if scope.type == "team" else namespace)
 
 

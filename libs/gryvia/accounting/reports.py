@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
@@ -99,6 +99,15 @@ def report(
     return CostReport(
         start=start, end=end, teams=_lines(uses, ()), by=list(by), lines=lines, total=total
     )
+
+
+def total_of(records: Sequence[UsageRecord]) -> Spend | None:
+    """Whenever they were, such as those of one job."""
+    if not records:
+        return None
+    start = min(record.spec.start for record in records)
+    end = max(record.spec.end for record in records) + timedelta(seconds=1)
+    return report(records, start, end).total
 
 
 def _lines(uses: Iterable[_Use], by: Collection[Dimension]) -> list[Line]:

@@ -73,15 +73,36 @@ class Api:
         seconds: float | None = None,
     ) -> tuple[list[Json], str]:
         """Every matching object, and the version to watch from."""
+        items: list[Json] = []
+        for page in self.pages(
+            kind,
+            namespace,
+            labels=labels,
+            fields=fields,
+            only_metadata=only_metadata,
+            seconds=seconds,
+        ):
+            items += page.get("items") or []
+        return items, page["metadata"]["resourceVersion"]
+
+    def pages(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: str | None = None,
+        fields: str | None = None,
+        only_metadata: bool = False,
+        seconds: float | None = None,
+    ) -> Iterator[Json]:
+        """A listing in parts, of which there is at least one."""
         params = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
         headers = {"Accept": _ONLY_METADATA} if only_metadata else {}
-        items: list[Json] = []
         while True:
-            page = self._json("GET", kind.path(namespace), params, None, headers, seconds)
-            items += page.get("items") or []
+            yield (page := self._json("GET", kind.path(namespace), params, None, headers, seconds))
             params["continue"] = page["metadata"].get("continue")
             if not params["continue"]:
-                return items, page["metadata"]["resourceVersion"]
+                return
 
     def items(
         self,

@@ -20,7 +20,7 @@ from gryvia.schema.pod import Pod
 if TYPE_CHECKING:
     from gryvia.scheduling.ledger import Usage
 
-_HOLDS_ROOM = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
+HOLDS_ROOM = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
 _NETWORKS = {"rdma": names.RDMA_LABEL, "sriov": names.SRIOV_LABEL}
 
 
@@ -77,7 +77,7 @@ def read_nodes(link: Link, selector: str | None = None) -> list[Node]:
     except ForbiddenError as error:
         raise ForbiddenError(f"this needs the right to list nodes: {error}") from error
     try:
-        pods = link.api.items(POD, fields=_HOLDS_ROOM)
+        pods = link.api.items(POD, fields=HOLDS_ROOM)
     except ForbiddenError:
         link.notify("you may not list the pods of all namespaces, so what is free is unknown.")
         return [describe(node, None) for node in nodes]

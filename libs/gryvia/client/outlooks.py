@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from gryvia.client import errors, health, jobs
@@ -78,7 +79,15 @@ class Outlooks:
             lines[namespace], stored = self._line(namespace, quietly=True)
             if (line := lines[namespace]) and stored > QUICKLY_LISTED:
                 return line
-        waiters = self._stored_waiters(namespace, selector)
+        items = self._link.api.items(AI_JOB, namespace, labels=selector)
+        return self._lined_up(jobs.parse_all(AIJob, items, self._link.notify), lines)
+
+    def queue_among(self, stored: Iterable[AIJob]) -> Queue:
+        """For a caller that has read the jobs already."""
+        return self._lined_up(stored, {})
+
+    def _lined_up(self, stored: Iterable[AIJob], lines: dict[str, Queue | None]) -> Queue:
+        waiters = self._stored_waiters(stored)
         for each in {waiter.namespace for waiter in waiters}:
             lines[each] = lines.get(each) or self._line(each)[0]
         answered = [line for line in lines.values() if line]
@@ -90,11 +99,10 @@ class Outlooks:
             items=sorted((_with_place(it, known.get(it.uid)) for it in waiters), key=_turn),
         )
 
-    def _stored_waiters(self, namespace: str | None, selector: str | None) -> list[Waiter]:
-        items = self._link.api.items(AI_JOB, namespace, labels=selector)
+    def _stored_waiters(self, stored: Iterable[AIJob]) -> list[Waiter]:
         waiting = [
             (summary, job.status.message or NOT_YET_SEEN)
-            for job in jobs.parse_all(AIJob, items, self._link.notify)
+            for job in stored
             if not job.status.phase.is_final and job.status.phase is not Phase.RUNNING
             if (summary := JobSummary.of(job)).wants_to_run
             or (job.is_gated and not (job.spec.suspend or job.is_deleting))

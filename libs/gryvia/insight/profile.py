@@ -179,7 +179,7 @@ def assemble(
         ranks=ranks,
         use_percent=mean(gpu.use_percent for rank in ranks for gpu in rank.gpus),
         steps=_steps(progress, attempt, own) if progress else None,
-        cost=_spend(own),
+        cost=reports.total_of(own),
     )
 
 
@@ -215,7 +215,7 @@ def _steps(progress: Progress, attempt: Attempt, records: Sequence[UsageRecord])
         resumed_from=progress.resumed_from,
         committed_step=progress.committed_step,
         timed_processes=len(progress.step_seconds),
-        slowest=_slowest(progress.step_seconds, attempt.nodes),
+        slowest=slowest_of(progress.step_seconds, attempt.nodes),
     )
     done, began, latest = steps.step - steps.resumed_from, progress.began_at, progress.step_at
     if done > 0 and began and latest and began < latest:
@@ -229,7 +229,7 @@ def _steps(progress: Progress, attempt: Attempt, records: Sequence[UsageRecord])
     return steps
 
 
-def _slowest(times: Sequence[float], nodes: Sequence[str]) -> Slowest | None:
+def slowest_of(times: Sequence[float], nodes: Sequence[str]) -> Slowest | None:
     if len(times) < 2:
         return None
     process = times.index(max(times))
@@ -241,11 +241,3 @@ def _slowest(times: Sequence[float], nodes: Sequence[str]) -> Slowest | None:
         found.rank = process // len(pods[0])
         found.node = nodes[found.rank]
     return found
-
-
-def _spend(records: Sequence[UsageRecord]) -> Spend | None:
-    if not records:
-        return None
-    start = min(record.spec.start for record in records)
-    end = max(record.spec.end for record in records) + timedelta(seconds=1)
-    return reports.report(records, start, end).total

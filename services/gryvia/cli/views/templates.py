@@ -6,6 +6,7 @@ from gryvia.cli.views.table import Cell, Coloured, fields, table
 from gryvia.formats.parameters.templates import faults_of
 from gryvia.formats.parameters.values import as_text
 from gryvia.schema.template import Parameter, Template
+from gryvia.wording.templates import allowed
 
 
 def listing(templates: Sequence[Template]) -> list[str]:
@@ -40,7 +41,7 @@ def describe(template: Template) -> list[str]:
         ]
     )
     rows: list[list[Cell]] = [
-        [it.name, it.kind, _default(it), _allowed(it), it.description] for it in spec.parameters
+        [it.name, it.kind, _default(it), allowed(it), it.description] for it in spec.parameters
     ]
     headers = ["PARAMETER", "TYPE", "DEFAULT", "ALLOWED", "DESCRIPTION"]
     return [*lines, "", *table(headers, rows)] if rows else lines
@@ -49,11 +50,3 @@ def describe(template: Template) -> list[str]:
 def _default(parameter: Parameter) -> str:
     is_needed = parameter.required and parameter.default is None
     return "(required)" if is_needed else as_text(parameter.default)
-
-
-def _allowed(parameter: Parameter) -> str:
-    rules = parameter.validation
-    bounds = [
-        f"{word} {it:g}" for word, it in (("from", rules.min), ("to", rules.max)) if it is not None
-    ]
-    return " ".join(filter(None, [*bounds, "|".join(map(as_text, rules.enum)), rules.pattern]))

@@ -1,0 +1,12 @@
+"""What a template asks for."""
+
+from gryvia.formats.parameters.values import as_text
+from gryvia.schema.template import Parameter
+
+
+def allowed(parameter: Parameter) -> str:
+    rules = parameter.validation
+    bounds = [
+        f"{word} {it:g}" for word, it in (("from", rules.min), ("to", rules.max)) if it is not None
+    ]
+    return " ".join(filter(None, [*bounds, "|".join(map(as_text, rules.enum)), rules.pattern]))
