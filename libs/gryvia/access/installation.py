@@ -5,6 +5,7 @@ from typing import Self
 
 from gryvia.schema import names
 from gryvia.schema.kinds import CONFIG_MAP, Json
+from gryvia.schema.pools import Pool, read_pools, to_text
 
 NAME = "gryvia-installation"
 """Of the ConfigMap, and of the ClusterRole that says which namespace holds it."""
@@ -30,6 +31,8 @@ class Installation:
     prometheus_url: str = ""
     """As users reach the Prometheus that has DCGM's metrics, if there is one."""
     prometheus_ca: str = ""
+    pools: tuple[Pool, ...] = ()
+    """Those that an autoscaler can add nodes to."""
 
     def serves(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces
@@ -51,6 +54,7 @@ class Installation:
             "busKeeper": str(self.has_bus_keeper).lower(),
             "prometheusUrl": self.prometheus_url,
             "prometheusCa": self.prometheus_ca,
+            "pools": to_text(self.pools),
         }
         return CONFIG_MAP.manifest(metadata, data=data)
 
@@ -73,4 +77,12 @@ class Installation:
             has_bus_keeper=data.get("busKeeper") == "true",
             prometheus_url=data.get("prometheusUrl", ""),
             prometheus_ca=data.get("prometheusCa", ""),
+            pools=_pools_in(data.get("pools", "")),
         )
+
+
+def _pools_in(text: str) -> tuple[Pool, ...]:
+    try:
+        return read_pools(text)
+    except ValueError as error:
+        raise ValueError(f"the pools in the ConfigMap {NAME} cannot be read: {error}") from error

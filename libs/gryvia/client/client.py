@@ -281,13 +281,15 @@ class Client(Reaching):
         return read_health(self._link, nodes, prometheus)
 
     def gpu_types(self, *, timeout: float = 2) -> set[str] | None:
-        """The types that nodes have, or None if that cannot be learnt in time."""
+        """The types that nodes and pools have, or None if that cannot be learnt in time."""
         try:
             items, _ = self._api.listing(NODE, only_metadata=True, seconds=timeout)
+            installation = self._link.installation()
         except errors.GryviaError:
             return None
         found = (gpu_types.of_node(item["metadata"].get("labels", {})) for item in items)
-        return set(filter(None, found))
+        in_pools = (pool.gpu_type for pool in (installation.pools if installation else ()))
+        return set(filter(None, [*found, *in_pools]))
 
     def templates(self) -> list[Template]:
         return read_templates(self._link)

@@ -19,6 +19,7 @@ from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.liveness import Liveness, Pulse
 from gryvia.scheduling.nodes import Node
 from gryvia.scheduling.policy import Moment
+from gryvia.scheduling.pools import NodePool, as_jobs_see
 from gryvia.scheduling.standing import standings
 from gryvia.schema import kinds
 from gryvia.schema.cost import GpuSku
@@ -84,6 +85,8 @@ class Inventory:
     ) -> None:
         kube, resources = context.kube, context.settings.gpu_resources
         self._rdma_resource = context.settings.rdma_resource
+        pools = context.settings.pools
+        self._pools = tuple(NodePool(pool, resources) for pool in pools)
         self._on_change = on_change
         self._on_silence = on_silence
         self._cluster: Cluster | None = None
@@ -97,7 +100,9 @@ class Inventory:
         self._gpu_pods = GpuPods(self._track_pod, resources)
         self._shares = Shares(context, on_change)
         self.pods = Cache(kube, kinds.POD, Pod.parse, places=[None])  # anyone's pod takes room
-        self._nodes = Cache(kube, kinds.NODE, lambda raw: Node.parse(raw, resources))
+        self._nodes = Cache(
+            kube, kinds.NODE, lambda raw: as_jobs_see(Node.parse(raw, resources), pools)
+        )
         self._quotas = Cache(kube, kinds.QUOTA, _without_status)
         self._skus = Cache(kube, kinds.GPU_SKU, GpuSku.model_validate)
         self._claims = Cache(kube, kinds.VOLUME_CLAIM, _Claim.parse)
@@ -123,6 +128,7 @@ class Inventory:
         if self._cluster is None:
             reach = {volume.name: volume.reach for volume in self._volumes.values()}
             self._standings = standings(self.nodes.values(), clock.now())
+            possible = [*self.nodes.values(), *(pool.sample for pool in self._pools)]
             self._cluster = Cluster(
                 nodes=tuple(self._nodes.values()),
                 teams=Teams(self._quotas.values()),
@@ -138,9 +144,8 @@ class Inventory:
                 silent=self._silent,
                 standings=self._standings,
                 stranded=self._stranded(),
-                prices=prices_by_type(
-                    (node.gpu_type for node in self.nodes.values()), self._skus.values()
-                ),
+                prices=prices_by_type((node.gpu_type for node in possible), self._skus.values()),
+                pools=self._pools,
             )
         return self._cluster
 

@@ -11,6 +11,7 @@ from gryvia.scheduling.settings import SharingSettings
 from gryvia.schema.base import DnsLabel
 from gryvia.schema.gpus import HAMI, GpuResources
 from gryvia.schema.names import SYSTEM_NAMESPACE
+from gryvia.schema.pools import Pools
 
 PREFIX = "GRYVIA_"
 ResourceName = Annotated[str, Field(pattern=r"^[a-z0-9.-]+/[A-Za-z0-9_.-]+$")]
@@ -42,7 +43,12 @@ class ProcessSettings(BaseModel):
             return cls.model_validate(given)
         except ValidationError as error:
             # Without the values, which may be credentials.
-            problems = (f"{variables[str(e['loc'][0])]}: {e['msg']}" for e in error.errors())
+            problems = (
+                ".".join([variables[str(e["loc"][0])], *map(str, e["loc"][1:])])
+                + (f".{e['ctx']['field']}" if e["type"] == "rule" else "")
+                + f": {e['msg']}"
+                for e in error.errors()
+            )
             raise SettingsError("; ".join(problems)) from None
 
 
@@ -71,6 +77,8 @@ class Settings(SharingSettings, ProcessSettings):
     """How much run time a job without a timeout commits against a blocking budget."""
     rdma_resource: str | None = None
     """The device resource that `network: rdma` grants each pod, such as `rdma/hca`."""
+    pools: Pools = ()
+    """The pools that an autoscaler can add nodes to, as JSON."""
     hami_count_resource: ResourceName = HAMI.count
     """HAMi's count of cards, on nodes where that is not `nvidia.com/gpu`."""
     hami_cores_resource: ResourceName = HAMI.cores

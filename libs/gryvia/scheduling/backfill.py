@@ -24,6 +24,8 @@ from gryvia.schema.summary import JobSummary
 @dataclass(frozen=True)
 class Start(Placement):
     backfill: bool = False
+    is_provided: bool = False
+    """Whether these are nodes that an autoscaler was asked for."""
 
 
 class Booking(NamedTuple):
@@ -77,7 +79,8 @@ def has_backfilled(runner: Runner, holder: JobSummary, cluster: Cluster, usage: 
 
 def leeway(job: JobSummary, bookings: Sequence[Booking], moment: Moment, usage: Usage) -> Leeway:
     """`bookings` are oldest first. A job that has one minds only the older ones."""
-    cluster, ends, found = moment.cluster, job.latest_end(moment.now), Leeway()
+    cluster, ends = moment.cluster, job.latest_end(moment.now)
+    found = Leeway(barred=moment.kept.nodes)
     for booking in bookings:
         if booking.job.uid == job.uid:
             break

@@ -1,7 +1,7 @@
 """The facts that decide where a job may run, however full the nodes are."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from gryvia.scheduling import selectors
 from gryvia.scheduling.fit import AVOIDED, TAINTED, Fit, Suitability, Terms
 from gryvia.scheduling.grid import Grid, Ints, Mask
 from gryvia.scheduling.nodes import Node
+from gryvia.scheduling.pools import NodePool
 from gryvia.schema import names
 from gryvia.schema.node_faults import Standing
 from gryvia.schema.pod_fields import NodeSelector
@@ -45,10 +46,22 @@ class Cluster:
     """The claims whose volume is attached to a silent node and can have no second, with it."""
     prices: Mapping[str, float] = field(default_factory=dict)
     """Of a GPU-hour, by the nodes' types."""
+    pools: tuple[NodePool, ...] = ()
 
     @cached_property
     def grid(self) -> Grid:
         return Grid(self.nodes)
+
+    @property
+    def pool_types(self) -> list[str]:
+        """The GPU types that can be had, whether or not a node has them now."""
+        return sorted({it.sample.gpu_type for it in self.pools if it.sample.gpu_type})
+
+    def only(self, pool: NodePool) -> "Cluster":
+        """With all the nodes that the pool could have, and no others."""
+        if pool not in self._grown:
+            self._grown[pool] = replace(self, nodes=pool.at_its_largest, pools=())
+        return self._grown[pool]
 
     def suitability(self, job: JobSummary) -> Suitability:
         """How the job fits the nodes. Worked out once for each shape."""
@@ -131,6 +144,10 @@ class Cluster:
 
     @cached_property
     def _suitabilities(self) -> dict[tuple[str | None, str], Suitability]:
+        return {}
+
+    @cached_property
+    def _grown(self) -> dict[NodePool, "Cluster"]:
         return {}
 
     @cached_property

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fit import Suitability
 from gryvia.scheduling.grid import Mask
+from gryvia.scheduling.growth import growths, hope_in_pools
 from gryvia.scheduling.ledger import Usage
 from gryvia.scheduling.limits import never_allowed, waiting_for_cap
 from gryvia.scheduling.placement import place, within_cap
@@ -50,22 +51,34 @@ def explain(
     """
     if lasting := impossibility(job, cluster, now):
         return lasting
-    job = _as_one_set(job.asking(job.least))
-    if not within_cap(job, cluster, usage):
-        return _at_cap(job, cluster, usage)
+    least = _as_one_set(job.asking(job.least))
+    if not within_cap(least, cluster, usage):
+        return _at_cap(least, cluster, usage)
+    lack = _lack_of_room(least, cluster, usage, now, avoid, first)
+    return Blocked(Wait.NO_ROOM, " ".join(filter(None, [lack, hope_in_pools(job, cluster)])))
+
+
+def _lack_of_room(
+    job: JobSummary,
+    cluster: Cluster,
+    usage: Usage,
+    now: datetime | None,
+    avoid: frozenset[str],
+    first: bool,
+) -> str:
     vacancy = Vacancy(job, cluster, usage)
     usable = vacancy.uncapped(cluster.usable(job, now, avoid))
     pod_set, free = vacancy.shortage(usable)
     if free >= pod_set.count:
-        return Blocked(Wait.NO_ROOM, _not_together(job, cluster, usage, now, avoid))
+        return _not_together(job, cluster, usage, now, avoid)
     waiting = f"Waiting for {_needs(job.demand, pod_set, 'free ')}"
     if not first:
-        return Blocked(Wait.NO_ROOM, f"{waiting}, behind earlier jobs of the same size.")
+        return f"{waiting}, behind earlier jobs of the same size."
     state = {0: "none is", 1: "1 is"}.get(free, f"{free} are")
     sentences = [f"{waiting}; {state} free.", _out_of_reach(job, cluster, vacancy, now, avoid)]
     if job.priority and not job.may_preempt:
         sentences.append("It keeps crashing, so it preempts nobody.")
-    return Blocked(Wait.NO_ROOM, " ".join(filter(None, sentences)))
+    return " ".join(filter(None, sentences))
 
 
 def impossibility(job: JobSummary, cluster: Cluster, now: datetime | None = None) -> Blocked | None:
@@ -74,11 +87,13 @@ def impossibility(job: JobSummary, cluster: Cluster, now: datetime | None = None
         return Blocked(Wait.VOLUME_MISSING, f"Waiting for {missing}, which does not exist.")
     if stranded := cluster.stranded_claim(job):
         return Blocked(Wait.VOLUME_MISSING, _still_attached(*stranded))
+    if growths(job, cluster):
+        return None
     job, empty = _as_one_set(_without_pod_affinity(job.asking(job.least))), Usage()
     misfits = _misfits.setdefault(cluster.suitability(job), {})
     if (team := cluster.teams.of(job.namespace)) not in misfits:
         fits = place(job, cluster, empty) or not within_cap(job, cluster, empty)
-        misfits[team] = None if fits else _no_matching_node(job, cluster)
+        misfits[team] = None if fits else _no_matching_node(job, cluster) + _nor_pools(job, cluster)
     if misfit := misfits[team]:
         return Blocked(Wait.NO_MATCHING_NODE, misfit)
     if not within_cap(job, cluster, empty):
@@ -168,10 +183,10 @@ def _without_pod_affinity(job: JobSummary) -> JobSummary:
 
 
 def _no_matching_node(job: JobSummary, cluster: Cluster) -> str:
+    demand = job.demand
+    offered = sorted({*filter(None, cluster.grid.gpu_types), *cluster.pool_types})
     if not cluster.nodes:
         return "The cluster has no nodes."
-    demand = job.demand
-    offered = [each for each in cluster.grid.gpu_types if each]
     if demand.gpu_types and not any(map(demand.accepts, offered)):
         return _no_such_type(demand.gpu_types, offered)
 
@@ -188,6 +203,16 @@ def _no_matching_node(job: JobSummary, cluster: Cluster) -> str:
         f"Even when empty, the cluster cannot give {needs}."
         f" It has {count(len(cluster.nodes), 'node')}: {tally}.{_hint(job, pod_set, room, cluster)}"
     )
+
+
+def _nor_pools(job: JobSummary, cluster: Cluster) -> str:
+    """What the first pool of the right type has against the job."""
+    pools = (it for it in cluster.pools if job.demand.gpus and it.sample.gpus)
+    if not (pool := next((it for it in pools if job.demand.accepts(it.sample.gpu_type)), None)):
+        return " No pool has such nodes either." if cluster.pools else ""
+    findings = Vacancy(job, cluster.only(pool), Usage()).census()
+    finding, nodes = findings.most_common(1)[0]
+    return f" Nor can the pool {pool.name}, which has at most {count(nodes, 'node')} {finding}."
 
 
 def _no_such_type(wanted: list[str], offered: list[str]) -> str:

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from gryvia.scheduling.explain import Blocked
+from gryvia.scheduling.growth import growths
 from gryvia.scheduling.ledger import owner_of
 from gryvia.scheduling.placement import place
 from gryvia.scheduling.planner import Planner
@@ -37,6 +38,7 @@ _GROUNDS = {
     Basis.TIME_LIMITS: "This assumes that the jobs before it run until their timeouts.",
     Basis.HISTORY: "This assumes that the jobs before it run as long as earlier ones did.",
 }
+UP_TO_THE_CLOUD = "It depends on when the cloud provides nodes."
 _TOO_FAR = "There are too many jobs before it to work them all through at once."
 _NOT_REACHED = " A longer forecast, which runs in the background, has not reached it yet."
 _RECALLED = " It comes from a longer forecast of the last few minutes."
@@ -190,6 +192,8 @@ class _Run:
     def why_never(self, job: JobSummary) -> str:
         """Once the playout is over, only what has no end is left."""
         cluster = self._playout.moment.cluster
+        if growths(job, cluster):
+            return UP_TO_THE_CLOUD
         nodes, team = cluster.eligible(job), cluster.teams.of(job.namespace)
         in_the_way = [
             runner.job

@@ -10,7 +10,7 @@ from gryvia.schema.pod import Pod
 
 
 class GpuPods:
-    """Passes every pod on to `track`, and a GPU pod again when its node's hardware changes."""
+    """Passes each pod but a placeholder on to `track`, and a GPU pod again if its node changes."""
 
     def __init__(self, track: Callable[[Pod, bool], None], resources: GpuResources = HAMI) -> None:
         self._track = track
@@ -31,6 +31,8 @@ class GpuPods:
                 self._track(pod.on(*hardware), False)
 
     def track_pod(self, pod: Pod, gone: bool = False) -> None:
+        if pod.is_placeholder:
+            return
         if not (pod.node and (pod.gpus or any(map(self._resources.is_gpu, pod.requests)))):
             self._track(pod, gone)
             return

@@ -28,6 +28,7 @@ _IN_BRIEF = {
     Wait.VOLUME_MISSING: "Waiting for a volume.",
     Wait.NO_MATCHING_NODE: "No nodes could take it, even when empty.",
     Wait.TEAM_AT_CAP: "Waiting within its team's quota.",
+    Wait.PROVISIONING: "Waiting for nodes that were requested from the cloud.",
     Wait.PREEMPTING: "Waiting for jobs that yield to it to stop.",
 }
 
@@ -60,6 +61,8 @@ class Lineup:
         if not (job.is_waiting and (position := self._positions.get(job.uid))):
             return reasons.waiter(job, is_in_line=False)
         start = prediction.start if (prediction := self._predictions.get(job.uid)) else None
+        if start and start.basis is Basis.FREE_ROOM and job.wait is Wait.PROVISIONING:
+            start = None  # those nodes are not yet known to be its own
         if start and start.basis is Basis.FREE_ROOM:
             waiter = Waiter.of(job, None, "It is about to start.")
         else:
@@ -85,7 +88,8 @@ class _Reasons:
         self._known: dict[tuple[tuple[str, str], bool], Blocked | None] = {}
 
     def waiter(self, job: JobSummary, *, is_in_line: bool) -> Waiter:
-        is_about_nodes = job.wants_to_run and not (job.hold or job.placed_by)
+        is_seen_to = job.hold or job.placed_by or job.wait is Wait.PROVISIONING
+        is_about_nodes = job.wants_to_run and not is_seen_to
         if is_about_nodes and (blocked := self._obstacle(job, is_in_line)):
             return Waiter.of(job, blocked.reason, blocked.message)
         otherwise = f"Waiting for {job.placed_by or 'room'}."

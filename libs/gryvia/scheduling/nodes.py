@@ -36,6 +36,7 @@ class Node:
     maintenance: str | None = None
     """When it is to be taken down, as its annotation says."""
     offer: GpuOffer = WHOLE_CARDS
+    created: datetime | None = None
 
     @classmethod
     def parse(cls, raw: Json, resources: GpuResources = HAMI) -> Self:
@@ -44,6 +45,7 @@ class Node:
         spec, status = raw.get("spec", {}), raw.get("status", {})
         conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
         offer = GpuOffer.of(raw, resources)
+        created = raw["metadata"].get("creationTimestamp")
         return cls(
             name=raw["metadata"]["name"],
             labels=labels,
@@ -59,6 +61,7 @@ class Node:
             attached=frozenset(volume["name"] for volume in status.get("volumesAttached", [])),
             maintenance=annotations.get(MAINTENANCE_ANNOTATION),
             offer=offer,
+            created=datetime.fromisoformat(created) if created else None,
         )
 
     @property

@@ -87,6 +87,7 @@ class Planner:
     def decide(self, moment: Moment) -> Decisions:
         """Start what may start. Each decision is tracked at once, as if it were stored."""
         decisions = Decisions()
+        self._start_on_kept_nodes(moment, decisions)
         self._reserve(self.reservations.revisions(moment), decisions)
         for job in [*self._holders.values(), *(it.job for it in self.reservations.bookings)]:
             lane = self.line.lane_of(job.uid)
@@ -206,6 +207,18 @@ class Planner:
         cluster, usage = moment.cluster, self.ledger.usage()
         heads = (lane.head for lane in self._hope(moment).privileged_lanes())
         return any(outranks(it, holder, cluster, usage) and self.seat(it, moment) for it in heads)
+
+    def _start_on_kept_nodes(self, moment: Moment, decisions: Decisions) -> None:
+        """Nodes that came for a job are paid for already, so it minds no turn or reservation."""
+        cluster = moment.cluster
+        for uid, own in moment.kept.open_to.items():
+            job, lane = self.line.get(uid), self.line.lane_of(uid)
+            if not (job and lane and lane.key.is_admitted):
+                continue
+            others = frozenset(cluster.grid.names) - own
+            if found := place(job, cluster, self._usage_for(job), moment.now, others):
+                start = Start(found.nodes, found.gpu_type, is_provided=True)
+                self._start(job, start, moment, decisions)
 
     def _start_in_turn(self, moment: Moment, decisions: Decisions) -> None:
         """Room only shrinks during this, so a lane whose head found none is not tried again."""

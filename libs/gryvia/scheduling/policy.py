@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fair_share import FairShare
+from gryvia.scheduling.pools import Kept
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,4 @@ class Moment(NamedTuple):
     cluster: Cluster
     shares: FairShare
     now: datetime
+    kept: Kept = Kept()

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from gryvia.scheduling import remedies
 from gryvia.scheduling.admission import Ruling, admit
 from gryvia.scheduling.explain import Blocked, impossibility
-from gryvia.scheduling.forecast import Forecaster, Prediction
+from gryvia.scheduling.forecast import UP_TO_THE_CLOUD, Forecaster, Prediction
+from gryvia.scheduling.growth import growths
 from gryvia.scheduling.limits import never_allowed
 from gryvia.scheduling.places import in_order
 from gryvia.scheduling.remedies import Change, Ladder
@@ -51,7 +52,13 @@ _VOIDED_BY_AN_EDIT = ("wait", "hold", "reservation")
 _AFTER_OTHERS = "It joins the line only after other jobs have ended."
 _AS_BACKFILL = " It started as backfill, and is preempted if that reservation falls due first."
 _WAITS_ON_SERVICE = (Wait.AWAITING_ADMISSION, Wait.AWAITING_GUARD, Wait.BUS_DOWN)
-_WAITS_ON_NODES = (Wait.NO_ROOM, Wait.NO_MATCHING_NODE, Wait.TEAM_AT_CAP, Wait.QUEUED)
+_WAITS_ON_NODES = (
+    Wait.NO_ROOM,
+    Wait.NO_MATCHING_NODE,
+    Wait.TEAM_AT_CAP,
+    Wait.QUEUED,
+    Wait.PROVISIONING,
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +168,8 @@ class Prospects:
             return Price.of(job, prediction.gpu_type, skus)
         accepted = filter(job.demand.accepts, cluster.grid.gpu_types)
         possible = [it for it in cluster.suitability(job).gpu_types or accepted if it]
-        return Price.of_dearest(job, possible or job.demand.gpu_types, skus)
+        possible += [name for it in growths(job, cluster) if (name := it.pool.sample.gpu_type)]
+        return Price.of_dearest(job, [*dict.fromkeys(possible)] or job.demand.gpu_types, skus)
 
     def _remedies(self, job: AIJob, base: Prediction | None, *, is_stored: bool) -> list[Remedy]:
         """First those that start it now, which take one pass each; then, if time allows, more."""
@@ -233,6 +241,9 @@ def _give_reason(
         if start.time and start.time < not_before:
             pause = "It pauses after a failed attempt, and would have room by then."
             outlook.start = Start(time=not_before, basis=Basis.BACK_OFF, message=pause)
+    elif outlook.reason is Wait.PROVISIONING:
+        if start.basis is Basis.FREE_ROOM:  # on nodes that are not yet known to be its own
+            outlook.start = Start(message=UP_TO_THE_CLOUD)
     elif start.basis is Basis.FREE_ROOM:
         outlook.reason = None
         outlook.message = "It is about to start." if outlook.uid else "It would start now."

@@ -212,7 +212,7 @@ class Reservations:
                 firm.append(runner)
         # Run times have a long tail, so of the jobs without a limit the newest tend to end first.
         firm.sort(key=lambda it: (it.ends, now - it.attempt.scheduled_at))
-        owners, taken = [it.owner for it in firm], self._taken_before(job)
+        owners, taken = [it.owner for it in firm], self._taken_before(job) | moment.kept.nodes
 
         def placement(ended: int, start: datetime = now) -> Placement | None:
             without = self._ledger.usage(without=[*yielding, *owners[:ended]])

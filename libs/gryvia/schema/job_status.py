@@ -60,6 +60,7 @@ class Wait(StrEnum):
     NO_ROOM = "NoRoom"
     TEAM_AT_CAP = "TeamAtCap"
     PREEMPTING = "Preempting"
+    PROVISIONING = "Provisioning"
     AWAITING_KUEUE = "AwaitingKueue"
 
     @property
@@ -75,6 +76,7 @@ _BLOCKED = frozenset(
         Wait.NO_MATCHING_NODE,
         Wait.NO_ROOM,
         Wait.TEAM_AT_CAP,
+        Wait.PROVISIONING,
     }
 )
 

@@ -57,6 +57,8 @@ RANK_ANNOTATION = "gryvia.io/rank"
 MODEL_ANNOTATION = "gryvia.io/model"
 FORMAT_ANNOTATION = "gryvia.io/format-version"
 SAVED_LOGS_FORMAT = "1"
+PLACEHOLDER = "placeholder"
+"""In place of a job's uid, on a pod that is neither room used nor cost. No user sets that label."""
 
 # Set by Kubernetes on the pods of an Indexed Job and of a StatefulSet.
 JOB_INDEX_KEY = "batch.kubernetes.io/job-completion-index"

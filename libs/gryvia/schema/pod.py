@@ -91,6 +91,11 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def is_placeholder(self) -> bool:
+        """Whether it only stands in for a waiting job, and yields to any other pod."""
+        return self.job_uid == names.PLACEHOLDER
+
+    @property
     def owner(self) -> tuple[str, str, int]:
         """Its attempt, or else itself. With the namespace, so a label cannot claim another's."""
         return self.namespace, self.job_uid or self.uid, self.attempt

@@ -23,7 +23,7 @@ from gryvia.schema.slices import PreemptionSlice, Victim
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.words import count
 
-WAITS_FOR_ROOM = (Wait.QUEUED, Wait.NO_ROOM, Wait.TEAM_AT_CAP)
+WAITS_FOR_ROOM = (Wait.QUEUED, Wait.NO_ROOM, Wait.TEAM_AT_CAP, Wait.PROVISIONING)
 OUT_OF_LINE = (Wait.HELD, Wait.BACKING_OFF, Wait.AWAITING_GUARD)
 PAUSE_BETWEEN_NOMINATIONS = timedelta(seconds=3)
 """For one job, so that two views that disagree cannot trade plans and refusals at full speed."""

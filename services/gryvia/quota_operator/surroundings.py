@@ -12,6 +12,7 @@ from gryvia.scheduling.fair_share import FairShare, prices_by_type
 from gryvia.scheduling.gpu_pods import GpuPods
 from gryvia.scheduling.holdings import Holding
 from gryvia.scheduling.nodes import Node
+from gryvia.scheduling.pools import NodePool
 from gryvia.schema import kinds, names
 from gryvia.schema.cost import GpuSku
 from gryvia.schema.kinds import Json
@@ -22,6 +23,7 @@ from gryvia.schema.requests import pod_requests
 
 class Hardware(NamedTuple):
     supply: Holding
+    """With every pool at its largest."""
     prices: dict[str, float]
 
 
@@ -32,6 +34,7 @@ class Surroundings:
         self, context: Context, on_pod: Callable[[str], None], on_change: Callable[[], None]
     ) -> None:
         kube, self._resources = context.kube, context.settings.gpu_resources
+        self._pools = [NodePool(pool, self._resources) for pool in context.settings.pools]
         self._on_pod, self._on_change = on_pod, on_change
         self._hardware: Hardware | None = None
         self._foreign: dict[str, dict[str, Holding]] = defaultdict(dict)
@@ -60,7 +63,10 @@ class Surroundings:
         if self._hardware is None:
             gpus: dict[str | None, float] = defaultdict(int)
             for node in self._nodes.values():
-                gpus[node.gpu_type] += node.gpus
+                if not any(pool.spec.has(node.labels) for pool in self._pools):
+                    gpus[node.gpu_type] += node.gpus
+            for pool in self._pools:
+                gpus[pool.sample.gpu_type] += pool.spec.max_nodes * pool.sample.gpus
             supply = _sum(Holding.of(number, gpu_type, jobs=0) for gpu_type, number in gpus.items())
             self._hardware = Hardware(supply, prices_by_type(gpus, self._skus.values()))
         return self._hardware
