@@ -6,6 +6,7 @@ because decoding them costs some twenty times more than `json.loads`.
 
 import json
 import os
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
@@ -82,13 +83,21 @@ _ERRORS: dict[int, type[ApiError]] = {
 
 
 @contextmanager
-def _transport_errors() -> Iterator[None]:
+def _transport_errors(count: Callable[[int], None]) -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, OSError) as error:
-        count_api_error(0)
+        count(0)
         cause = str(error) or type(error).__name__
         raise UnreachableError(0, f"the Kubernetes API server did not answer: {cause}") from error
+
+
+def _session(manager: str, tls: ssl.SSLContext) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls, limit=0),
+        headers={"User-Agent": manager, "Accept-Encoding": "identity"},
+        read_bufsize=2**21,  # a watch event is one line, as long as its object
+    )
 
 
 class Kube:
@@ -107,6 +116,7 @@ class Kube:
         self._configuration = configuration
         self._manager = manager
         self._write_seconds = write_seconds
+        self._count_error: Callable[[int], None] = count_api_error
         self.writes_in_flight = 0
 
     @classmethod
@@ -123,13 +133,20 @@ class Kube:
             await config.load_kube_config(  # type: ignore[no-untyped-call]
                 path, client_configuration=configuration, persist_config=False
             )
-        tls = RESTClientObject(configuration).ssl_context
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0),
-            headers={"User-Agent": manager, "Accept-Encoding": "identity"},
-            read_bufsize=2**21,  # a watch event is one line, as long as its object
-        ) as session:
+        async with _session(manager, RESTClientObject(configuration).ssl_context) as session:
             yield cls(session, configuration, manager, served)
+
+    @asynccontextmanager
+    async def toward(
+        self, server: str, token: str, tls: ssl.SSLContext, server_name: str | None
+    ) -> AsyncIterator["Kube"]:
+        """Another cluster, under the same fence. Its errors are not counted as this one's."""
+        configuration = Configuration(server, api_key={"BearerToken": f"Bearer {token}"})
+        configuration.tls_server_name = server_name
+        async with _session(self._manager, tls) as session:
+            other = Kube(session, configuration, self._manager, (), self._write_seconds)
+            other._count_error = lambda _status: None
+            yield other
 
     def fenced(self, write_seconds: Callable[[], float]) -> "Kube":
         """A view that asks before each write how long it may take. Raising forbids the write."""
@@ -299,7 +316,7 @@ class Kube:
         # Asked each time, because service-account tokens rotate.
         if token := await configuration.get_api_key_with_prefix("BearerToken"):
             headers["Authorization"] = token
-        with _transport_errors():
+        with _transport_errors(self._count_error):
             async with self._session.request(
                 method,
                 configuration.host + path,
@@ -311,6 +328,6 @@ class Kube:
                 timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=5),
             ) as response:
                 if response.status >= HTTPStatus.BAD_REQUEST:
-                    count_api_error(response.status)
+                    self._count_error(response.status)
                     raise ApiError.of(response.status, await response.read())
                 yield response
