@@ -1755,6 +1755,89 @@ spec:
                 required:
                 - queue
                 description: Present if the job is Kueue's to admit.
+              colony:
+                type: object
+                properties:
+                  stage:
+                    enum:
+                    - Sending
+                    - Following
+                    - Settled
+                    - Gone
+                    type: string
+                  namespaceUid:
+                    type: string
+                    description: Of the twin's namespace. It tells this colony from any that later gets
+                      its name.
+                  uid:
+                    type: string
+                    description: The twin's. It may run only once this is stored, and no other is made
+                      after that.
+                  attempt:
+                    type: integer
+                    description: The number of the twin's latest.
+                  placedAt:
+                    type: string
+                    format: date-time
+                    description: When that was placed, for as long as it holds its nodes.
+                  cost:
+                    type: object
+                    properties:
+                      history:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            number:
+                              type: integer
+                              description: Counts from 1 within the slice, without gaps.
+                            type:
+                              type: string
+                              description: The event type.
+                            time:
+                              type: string
+                              format: date-time
+                            attempt:
+                              type: integer
+                            reason:
+                              type: string
+                              description: One word, for programs.
+                            message:
+                              type: string
+                              description: A sentence, for people.
+                          required:
+                          - number
+                          - type
+                          - time
+                          description: One transition.
+                        description: The latest transitions. Each is published as an event after it is
+                          stored here.
+                      gpuHours:
+                        type: number
+                        minimum: 0
+                      unpricedGpuHours:
+                        type: number
+                        minimum: 0
+                        description: The part of `gpuHours` that has no price and is missing from `total`.
+                      total:
+                        type: number
+                        minimum: 0
+                        description: Absent while nothing has a price.
+                      currency:
+                        type: string
+                      attempts:
+                        type: array
+                        items:
+                          type: integer
+                        description: The latest attempts that are counted.
+                    description: What the colony charges, at its prices.
+                  problem:
+                    type: string
+                    description: Why there is no news of the twin now.
+                required:
+                - namespaceUid
+                description: The job's twin in its colony, as last seen. Nothing here takes room or is
+                  charged at home.
               hold:
                 type: object
                 properties:

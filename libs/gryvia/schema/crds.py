@@ -13,6 +13,7 @@ from pydantic_core import core_schema
 from gryvia.schema import kinds
 from gryvia.schema.base import Input
 from gryvia.schema.budget import Budget
+from gryvia.schema.colony import Colony
 from gryvia.schema.cost import GpuSku, UsageBackup, UsageRecord
 from gryvia.schema.docstrings import field_docstring
 from gryvia.schema.gpu_node import GpuNode
@@ -33,6 +34,7 @@ RESOURCES: tuple[type[Resource], ...] = (
     UsageBackup,
     CheckpointGuard,
     Template,
+    Colony,
 )
 RULES = "x-kubernetes-validations"
 

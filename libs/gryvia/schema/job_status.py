@@ -13,6 +13,7 @@ from gryvia.schema.flow import Predecessor
 from gryvia.schema.gpus import Gpus
 from gryvia.schema.history import Slice
 from gryvia.schema.kueue import HandOver
+from gryvia.schema.posting import Posting, Stage
 from gryvia.schema.provisioning import Provisioning
 from gryvia.schema.slices import CostSlice, PreemptionSlice, QuotaSlice, Victim
 
@@ -62,6 +63,8 @@ class Wait(StrEnum):
     PREEMPTING = "Preempting"
     PROVISIONING = "Provisioning"
     AWAITING_KUEUE = "AwaitingKueue"
+    AWAITING_COLONY = "AwaitingColony"  # it cannot be sent there now
+    IN_COLONY = "InColony"
 
     @property
     def is_blocked(self) -> bool:
@@ -149,6 +152,7 @@ class JobStatus(Slice):
     """Whether it counts against its sweep's `maxParallel`, and so may ask for quota."""
     kueue: HandOver | None = None
     """Present if the job is Kueue's to admit."""
+    colony: Posting | None = None
     hold: Hold | None = None
     reservation: Reservation | None = None
     provisioning: Provisioning | None = None
@@ -164,6 +168,16 @@ class JobStatus(Slice):
     @property
     def active_attempt(self) -> Attempt | None:
         return self.attempts[-1] if self.attempts and self.attempts[-1].is_active else None
+
+    @property
+    def holds_on(self) -> bool:
+        """Whether a deletion must wait: for an attempt's pods, or for a twin in a colony."""
+        return bool(self.active_attempt or (self.colony and self.colony.stage is not Stage.GONE))
+
+    @property
+    def charges(self) -> CostSlice | None:
+        """To show: this cluster's, or those of the colony that it ran in."""
+        return self.colony.cost if self.colony else self.cost
 
     @property
     def keeps_crashing(self) -> bool:

@@ -43,6 +43,7 @@ class Kind:
 AI_JOB = Kind(API_VERSION, "GryviaAIJob", "gryviaaijobs")
 BUDGET = Kind(API_VERSION, "GryviaBudget", "gryviabudgets", namespaced=False)
 CHECKPOINT_GUARD = Kind(API_VERSION, "GryviaCheckpointGuard", "gryviacheckpointguards")
+COLONY = Kind(API_VERSION, "GryviaColony", "gryviacolonies", namespaced=False)
 GPU_NODE = Kind(API_VERSION, "GryviaGpuNode", "gryviagpunodes", namespaced=False)
 GPU_SKU = Kind(API_VERSION, "GryviaGpuSku", "gryviagpuskus", namespaced=False)
 QUOTA = Kind(API_VERSION, "GryviaQuota", "gryviaquotas", namespaced=False)

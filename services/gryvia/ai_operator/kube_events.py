@@ -10,7 +10,7 @@ from gryvia.schema.job_status import JobStatus, Phase, Wait
 from gryvia.schema.kinds import Json
 from gryvia.schema.names import Service
 
-_ORDINARY_WAITS = (Wait.AWAITING_ADMISSION, Wait.NO_ROOM, Wait.TEAM_AT_CAP)
+_ORDINARY_WAITS = (Wait.AWAITING_ADMISSION, Wait.NO_ROOM, Wait.TEAM_AT_CAP, Wait.IN_COLONY)
 _BAD_PHASES = (Phase.FAILED, Phase.REJECTED, Phase.PREEMPTED)
 _BAD_WAITS = (Wait.BUS_DOWN, Wait.BACKING_OFF, Wait.VOLUME_MISSING, Wait.NO_MATCHING_NODE)
 

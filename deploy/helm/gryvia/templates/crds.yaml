@@ -1759,6 +1759,89 @@ spec:
                 required:
                 - queue
                 description: Present if the job is Kueue's to admit.
+              colony:
+                type: object
+                properties:
+                  stage:
+                    enum:
+                    - Sending
+                    - Following
+                    - Settled
+                    - Gone
+                    type: string
+                  namespaceUid:
+                    type: string
+                    description: Of the twin's namespace. It tells this colony from any that later gets
+                      its name.
+                  uid:
+                    type: string
+                    description: The twin's. It may run only once this is stored, and no other is made
+                      after that.
+                  attempt:
+                    type: integer
+                    description: The number of the twin's latest.
+                  placedAt:
+                    type: string
+                    format: date-time
+                    description: When that was placed, for as long as it holds its nodes.
+                  cost:
+                    type: object
+                    properties:
+                      history:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            number:
+                              type: integer
+                              description: Counts from 1 within the slice, without gaps.
+                            type:
+                              type: string
+                              description: The event type.
+                            time:
+                              type: string
+                              format: date-time
+                            attempt:
+                              type: integer
+                            reason:
+                              type: string
+                              description: One word, for programs.
+                            message:
+                              type: string
+                              description: A sentence, for people.
+                          required:
+                          - number
+                          - type
+                          - time
+                          description: One transition.
+                        description: The latest transitions. Each is published as an event after it is
+                          stored here.
+                      gpuHours:
+                        type: number
+                        minimum: 0
+                      unpricedGpuHours:
+                        type: number
+                        minimum: 0
+                        description: The part of `gpuHours` that has no price and is missing from `total`.
+                      total:
+                        type: number
+                        minimum: 0
+                        description: Absent while nothing has a price.
+                      currency:
+                        type: string
+                      attempts:
+                        type: array
+                        items:
+                          type: integer
+                        description: The latest attempts that are counted.
+                    description: What the colony charges, at its prices.
+                  problem:
+                    type: string
+                    description: Why there is no news of the twin now.
+                required:
+                - namespaceUid
+                description: The job's twin in its colony, as last seen. Nothing here takes room or is
+                  charged at home.
               hold:
                 type: object
                 properties:
@@ -3869,6 +3952,132 @@ spec:
         - spec
         description: Reusable job defaults, for `gryvia submit --template`. Anyone signed in can read
           them.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gryviacolonies.gryvia.io
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: gryvia.io
+  scope: Cluster
+  names:
+    kind: GryviaColony
+    plural: gryviacolonies
+    singular: gryviacolony
+    shortNames: []
+    categories:
+    - gryvia
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Since
+      type: date
+      jsonPath: .status.since
+      priority: 0
+    - name: Server
+      type: string
+      jsonPath: .status.server
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 253
+          spec:
+            type: object
+            properties:
+              kubeconfig:
+                type: object
+                properties:
+                  secret:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    description: A Secret in Gryvia's own namespace. The chart's `colonies.secrets` must
+                      list it.
+                  key:
+                    type: string
+                    maxLength: 253
+                    pattern: ^[-._A-Za-z0-9]+$
+                    description: The key that holds the kubeconfig.
+                required:
+                - key
+                description: Where the colony's address and token are kept.
+              namespaces:
+                type: array
+                items:
+                  type: string
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                minItems: 1
+                maxItems: 256
+                description: Those that may send jobs. A job runs in the colony's namespace of the same
+                  name.
+            required:
+            - kubeconfig
+            - namespaces
+          status:
+            type: object
+            properties:
+              phase:
+                enum:
+                - Ready
+                - Unreachable
+                - Misconfigured
+                type: string
+              message:
+                type: string
+                description: The phase explained.
+              since:
+                type: string
+                format: date-time
+                description: When it came into this phase.
+              server:
+                type: string
+                description: The address of its API server.
+              closedNamespaces:
+                type: array
+                items:
+                  type: string
+                description: Those of `spec.namespaces` that the colony lacks, or gives the token no rights
+                  in.
+              observedGeneration:
+                type: integer
+            required:
+            - phase
+            - message
+            - since
+            - observedGeneration
+        required:
+        - spec
+        description: Another Gryvia cluster. A job whose `spec.colony` names it runs there.
 {{- end }}
 {{- if and .Values.jobAdapter.enabled (has "PyTorchJob" .Values.jobAdapter.kinds) .Values.jobAdapter.installCrds (not (.Capabilities.APIVersions.Has "kubeflow.org/v1/PyTorchJob")) }}
 ---

@@ -17,7 +17,8 @@ from gryvia.schema.job_status import JobStatus, Wait
 from gryvia.schema.quota import Team, Teams
 
 MAX_TEAMS = 100
-REASONS = [wait for wait in Wait if wait is not Wait.SUSPENDED]
+_ASK_FOR_NOTHING = (Wait.SUSPENDED, Wait.AWAITING_COLONY, Wait.IN_COLONY)
+REASONS = [wait for wait in Wait if wait not in _ASK_FOR_NOTHING]
 
 
 class TeamMetrics:
