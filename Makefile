@@ -7,7 +7,7 @@ PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c 
 # of their time is waiting, so it takes five to keep two cores busy.
 PYTEST := $(VENV)/bin/pytest --numprocesses 5 --dist loadfile
 
-.PHONY: install demo test test-slow test-docker e2e lint generate bench
+.PHONY: install demo test test-slow test-docker e2e test-rest lint generate bench
 
 install: $(VENV)/.product
 
@@ -25,6 +25,10 @@ test-docker: $(VENV)/.tools
 
 e2e: $(VENV)/.tools
 	$(PYTEST) -m kubelet
+
+# The three above in one run, where those that mostly wait leave the cores to those that work.
+test-rest: $(VENV)/.torch
+	$(PYTEST) --numprocesses 6 -m "slow or kubelet or docker"
 
 lint: $(VENV)/.tools
 	$(VENV)/bin/ruff check
