@@ -18,6 +18,7 @@ from gryvia.runtime.kube import ApiError, NotFoundError
 from gryvia.runtime.service import Context
 from gryvia.runtime.slices import JobGoneError, Slices
 from gryvia.runtime.tasks import run_together, wait_at_most
+from gryvia.schema.compact import compact_summary
 from gryvia.schema.events import CATALOGUE, Event, JobRef, SliceName
 from gryvia.schema.history import EventType, Slice
 from gryvia.schema.job import AIJob
@@ -53,6 +54,8 @@ class JobFollower(Generic[S]):
         self._context = context
         self._on_change = on_change
         self._on_event = on_event
+        self._as_stored: set[str] = set()
+        """The jobs that were last read from Kubernetes. An event tells less of their attempts."""
         self._tombstones: dict[str, float] = {}
         self._gap = asyncio.Event()
         self._consumer = Consumer(
@@ -105,7 +108,8 @@ class JobFollower(Generic[S]):
         if job.uid in self._tombstones:
             return
         if known is None or _version(job) >= _version(known):
-            self.jobs[job.uid] = job
+            self.jobs[job.uid] = compact_summary(job)
+            (self._as_stored.add if stored else self._as_stored.discard)(job.uid)
         if stored or self.jobs[job.uid] != known:
             self._on_change(self.jobs[job.uid], False)
 
@@ -115,6 +119,7 @@ class JobFollower(Generic[S]):
 
     def _drop(self, uid: str) -> None:
         self.slices.forget(uid)
+        self._as_stored.discard(uid)
         if job := self.jobs.pop(uid, None):
             self._on_change(job, True)
 
@@ -155,12 +160,16 @@ class JobFollower(Generic[S]):
                     raise
 
     def _take(self, raw: Json) -> None:
+        uid, version = raw["metadata"]["uid"], raw["metadata"]["resourceVersion"]
+        if uid in self._as_stored and self.jobs[uid].resource_version == version:
+            self._on_change(self.jobs[uid], False)
+            return
         try:
             job = JobSummary.of(AIJob.model_validate(raw))
         except ValidationError:
-            self._drop(raw["metadata"]["uid"])  # the ai-operator rejects it and says why
+            self._drop(uid)  # the ai-operator rejects it and says why
             return
-        if job.uid not in self._tombstones:
+        if uid not in self._tombstones:
             self.slices.adopt(JobRef.of(job), raw)
             self._update(job, stored=True)
 

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 from gryvia.runtime.bus import Bus
 from gryvia.runtime.kube import ConflictError, Kube, NotFoundError
 from gryvia.runtime.outbox import Outbox
+from gryvia.schema.compact import compact
 from gryvia.schema.events import JobRef, SliceName
 from gryvia.schema.history import Entry, Slice
 from gryvia.schema.kinds import AI_JOB, Json
@@ -83,7 +84,7 @@ class Slices(Generic[S]):
         await self.outbox.run()
 
     def _keep(self, job: JobRef, state: S) -> None:
-        self._stored[job.uid] = state
+        self._stored[job.uid] = compact(state)
         self.outbox.offer(job, state.history, state)
 
     async def _read(self, job: JobRef) -> Json:

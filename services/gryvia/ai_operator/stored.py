@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from gryvia.schema.base import describe
+from gryvia.schema.compact import compact, compact_summary
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import Json
 from gryvia.schema.summary import JobSummary
@@ -12,7 +13,7 @@ from gryvia.schema.summary import JobSummary
 _EMPTY_SPEC = {"type": "training", "gpus": 0, "image": "none"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Stored:
     job: AIJob
     summary: JobSummary
@@ -30,6 +31,6 @@ def read_job(raw: Json, known: Stored | None = None) -> Stored:
         job = AIJob.model_validate(raw | {"spec": _EMPTY_SPEC})
         summary = JobSummary.of(job).model_copy(update={"wants_to_run": False})
         return Stored(job, summary, describe(error))
-    if known and known.job.metadata.generation == job.metadata.generation:
-        return Stored(job, JobSummary.of(job, known.summary.demand))
-    return Stored(job, JobSummary.of(job))
+    is_unedited = known and known.job.metadata.generation == job.metadata.generation
+    summary = JobSummary.of(job, known.summary.demand if known and is_unedited else None)
+    return Stored(compact(job), compact_summary(summary))
