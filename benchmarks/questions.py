@@ -7,7 +7,6 @@ stored, which would take minutes and change nothing here. docs/waiting.md has th
 import argparse
 import asyncio
 import json
-import os
 import random
 import statistics
 import tempfile
@@ -19,6 +18,7 @@ from pathlib import Path
 import nats
 from nats.aio.client import Client as Nats
 
+from benchmarks import footprint
 from gryvia.local.api import AdminApi
 from gryvia.local.cluster import LocalCluster
 from gryvia.local.options import UpOptions
@@ -113,8 +113,7 @@ class Asker:
 
     @property
     def cpu(self) -> float:
-        user, system = Path(f"/proc/{self._pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return footprint.cpu_seconds(self._pid)
 
     async def ask(self, namespace: str, question: subjects.Question, body: Json) -> Json:
         subject = subjects.query(namespace, question)
@@ -189,8 +188,7 @@ def measure(cluster: LocalCluster, nodes: int, waiting: int) -> None:
         cluster.stop(component)
     add_nodes(AdminApi(cluster.layout, cluster.state()), nodes)
     asyncio.run(announce(url, nodes, waiting))
-    pids = {it.name: it.pid for it in cluster.status() if it.pid}
-    asyncio.run(ask_all(url, pids[Service.PRIORITY_CONTROLLER]))
+    asyncio.run(ask_all(url, footprint.pids(cluster)[Service.PRIORITY_CONTROLLER]))
 
 
 def main() -> None:

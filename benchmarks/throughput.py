@@ -8,25 +8,20 @@ import argparse
 import asyncio
 import statistics
 import sys
-import tempfile
 import time
 from dataclasses import astuple, dataclass
-from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks.driving import CLIENTS, fresh_cluster, writes_once_quiet
+from benchmarks.footprint import cpu_by_component
 from benchmarks.variants import VARIANTS, Submit, Variant
 from gryvia.local.cluster import LocalCluster
-from gryvia.local.options import UpOptions
 from gryvia.runtime.kube import Kube
 from gryvia.schema import kinds
 
 NODES = "32x8:A100-80G"
-CLIENTS = 16
-WRITE_VERBS = frozenset({"POST", "PUT", "PATCH", "APPLY", "DELETE"})
-QUIET_SECONDS = 2.0
 LONGEST_RUN_SECONDS = 1800
 
 
@@ -35,26 +30,6 @@ class Figures:
     jobs_per_second: float
     writes_per_job: float
     idle_latency_ms: float
-
-
-async def writes_so_far(kube: Kube) -> float:
-    """As the API server counts them, refused ones included and leases aside."""
-    lines = (await kube.read("/metrics", {}, 30)).decode().splitlines()
-    text = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
-    return sum(
-        sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-        if sample.labels["verb"] in WRITE_VERBS and sample.labels["resource"] != "leases"
-    )
-
-
-async def writes_once_quiet(kube: Kube) -> float:
-    before, now = -1.0, await writes_so_far(kube)
-    while now != before:
-        await asyncio.sleep(QUIET_SECONDS)
-        before, now = now, await writes_so_far(kube)
-    return now
 
 
 async def current_version(kube: Kube, kind: kinds.Kind) -> str:
@@ -115,20 +90,18 @@ async def drive(cluster: LocalCluster, variant: Variant, jobs: int, probes: int)
         variant.connect(kube, cluster.env()["GRYVIA_NATS_URL"]) as submit,
     ):
         latencies = [await idle_latency(kube, variant, submit, f"idle-{n}") for n in range(probes)]
-        writes_before = await writes_once_quiet(kube)
+        writes_before, cpu_before = await writes_once_quiet(kube), cpu_by_component(cluster)
         seconds = await burst(kube, variant, submit, jobs)
         writes = await writes_once_quiet(kube) - writes_before
+    cpu = (cpu_by_component(cluster) - cpu_before).most_common()
+    used = ", ".join(f"{name} {ms / jobs:.1f}" for name, ms in cpu)
+    print(f"{variant.name}, ms of CPU a job: {used}", file=sys.stderr)
     return Figures(jobs / seconds, writes / jobs, statistics.median(latencies) * 1000)
 
 
 def measure(variant: Variant, jobs: int, probes: int) -> Figures:
-    with tempfile.TemporaryDirectory() as home:
-        cluster = LocalCluster(Path(home))
-        try:
-            cluster.up(UpOptions(nodes=[NODES], pretend=True, services=variant.services))
-            return asyncio.run(drive(cluster, variant, jobs, probes))
-        finally:
-            cluster.down(purge=True)
+    with fresh_cluster(NODES, variant.services) as cluster:
+        return asyncio.run(drive(cluster, variant, jobs, probes))
 
 
 def report(results: dict[str, list[Figures]]) -> Table:
