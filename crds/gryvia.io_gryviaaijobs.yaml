@@ -1342,6 +1342,11 @@ spec:
                 maximum: 100
                 minimum: 0
                 description: Higher starts first, and preempts lower-priority jobs of the same team.
+              queueName:
+                type: string
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                description: A LocalQueue of Kueue, which then decides when the job runs. It needs `kueue.enabled`.
               priorityClassName:
                 type: string
                 maxLength: 253
@@ -1581,7 +1586,7 @@ spec:
                       items:
                         type: string
                       description: The node of each rank. An elastic job may have fewer than its spec
-                        asks for.
+                        asks for. Under Kueue, an entry is empty until that rank's pod is bound.
                     gpus:
                       type: number
                       minimum: 0
@@ -2333,18 +2338,20 @@ spec:
             && (has(self.spec.affinity) ? has(oldSelf.spec.affinity) && self.spec.affinity == oldSelf.spec.affinity
             : !has(oldSelf.spec.affinity)) && (has(self.spec.after) ? has(oldSelf.spec.after) && self.spec.after
             == oldSelf.spec.after : !has(oldSelf.spec.after)) && (has(self.spec.sweep) ? has(oldSelf.spec.sweep)
-            && self.spec.sweep == oldSelf.spec.sweep : !has(oldSelf.spec.sweep)) && (has(self.spec.priorityClassName)
-            ? has(oldSelf.spec.priorityClassName) && self.spec.priorityClassName == oldSelf.spec.priorityClassName
-            : !has(oldSelf.spec.priorityClassName)) && (has(self.spec.succeedsWhen) ? has(oldSelf.spec.succeedsWhen)
-            && self.spec.succeedsWhen == oldSelf.spec.succeedsWhen : !has(oldSelf.spec.succeedsWhen))
-            && (has(self.spec.cleanPodPolicy) ? has(oldSelf.spec.cleanPodPolicy) && self.spec.cleanPodPolicy
-            == oldSelf.spec.cleanPodPolicy : !has(oldSelf.spec.cleanPodPolicy)) && (has(self.spec.ttlSecondsAfterFinished)
-            ? has(oldSelf.spec.ttlSecondsAfterFinished) && self.spec.ttlSecondsAfterFinished == oldSelf.spec.ttlSecondsAfterFinished
-            : !has(oldSelf.spec.ttlSecondsAfterFinished)) && (has(self.spec.retryLimit) ? has(oldSelf.spec.retryLimit)
-            && self.spec.retryLimit == oldSelf.spec.retryLimit : !has(oldSelf.spec.retryLimit)) && (has(self.spec.timeout)
-            ? has(oldSelf.spec.timeout) && self.spec.timeout == oldSelf.spec.timeout : !has(oldSelf.spec.timeout))
-            && (has(self.spec.workloadKind) ? has(oldSelf.spec.workloadKind) && self.spec.workloadKind
-            == oldSelf.spec.workloadKind : !has(oldSelf.spec.workloadKind))'
+            && self.spec.sweep == oldSelf.spec.sweep : !has(oldSelf.spec.sweep)) && (has(self.spec.queueName)
+            ? has(oldSelf.spec.queueName) && self.spec.queueName == oldSelf.spec.queueName : !has(oldSelf.spec.queueName))
+            && (has(self.spec.priorityClassName) ? has(oldSelf.spec.priorityClassName) && self.spec.priorityClassName
+            == oldSelf.spec.priorityClassName : !has(oldSelf.spec.priorityClassName)) && (has(self.spec.succeedsWhen)
+            ? has(oldSelf.spec.succeedsWhen) && self.spec.succeedsWhen == oldSelf.spec.succeedsWhen :
+            !has(oldSelf.spec.succeedsWhen)) && (has(self.spec.cleanPodPolicy) ? has(oldSelf.spec.cleanPodPolicy)
+            && self.spec.cleanPodPolicy == oldSelf.spec.cleanPodPolicy : !has(oldSelf.spec.cleanPodPolicy))
+            && (has(self.spec.ttlSecondsAfterFinished) ? has(oldSelf.spec.ttlSecondsAfterFinished) &&
+            self.spec.ttlSecondsAfterFinished == oldSelf.spec.ttlSecondsAfterFinished : !has(oldSelf.spec.ttlSecondsAfterFinished))
+            && (has(self.spec.retryLimit) ? has(oldSelf.spec.retryLimit) && self.spec.retryLimit == oldSelf.spec.retryLimit
+            : !has(oldSelf.spec.retryLimit)) && (has(self.spec.timeout) ? has(oldSelf.spec.timeout) &&
+            self.spec.timeout == oldSelf.spec.timeout : !has(oldSelf.spec.timeout)) && (has(self.spec.workloadKind)
+            ? has(oldSelf.spec.workloadKind) && self.spec.workloadKind == oldSelf.spec.workloadKind :
+            !has(oldSelf.spec.workloadKind))'
           message: this job has started, so only priority and suspend can change, and storageRetain; use
             gryvia rerun, or submit the new spec under another name
           fieldPath: .spec

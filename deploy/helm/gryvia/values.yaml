@@ -121,6 +121,10 @@ jobAdapter:
   # Leave a kind alone while a Deployment looks like its own operator.
   standAside: true
 
+# Hands jobs that name a LocalQueue to Kueue, which you install yourself: docs/kueue.md.
+kueue:
+  enabled: false
+
 checkpoints:
   # How often a running trainer's step is written to its job's status.
   progressSeconds: 30

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from gryvia.access import quota_policy
 from gryvia.access.roles import account_of, user_name
-from gryvia.schema import kinds, names
+from gryvia.schema import kinds, kueue, names
 from gryvia.schema.gpu_node import MAY_SET_KEY
 from gryvia.schema.kinds import Json, Kind
 from gryvia.schema.names import FAULTS_ANNOTATION, Service
@@ -28,6 +28,12 @@ _CONTROL_PLANE = (
 # Whoever may edit quotas has none to dodge, and must be able to repair and to restore.
 _ADMINISTRATOR = (
     f"authorizer.group('{kinds.GROUP}').resource('{kinds.QUOTA.plural}').check('update').allowed()"
+)
+# Known by its right to admit any Workload, since its account may have any name.
+_KUEUE_AT_WORK = (
+    f"oldObject.metadata.?labels[?'{kueue.QUEUE_LABEL}'].hasValue()"
+    f" && authorizer.group('{kueue.GROUP}').resource('workloads').subresource('status')"
+    ".check('patch').allowed()"
 )
 _MADE_FOR_A_JOB = {"matchExpressions": [{"key": names.JOB_UID_LABEL, "operator": "Exists"}]}
 _IS_CREATE = "request.operation == 'CREATE'"
@@ -134,7 +140,7 @@ _POLICIES = (
         [_rule(kinds.BATCH_JOB, "CREATE UPDATE"), _rule(kinds.STATEFUL_SET, "CREATE UPDATE")],
         {
             "Gryvia makes this workload, within the team's quota; change the GryviaAIJob instead": (
-                f"!({_IS_CREATE}) && {_kept('spec')} && {_TIES_KEPT}"
+                f"!({_IS_CREATE}) && ({_kept('spec')} || {_KUEUE_AT_WORK}) && {_TIES_KEPT}"
             )
         },
         selector=_MADE_FOR_A_JOB,

@@ -20,7 +20,7 @@ _SET_BY_SERVER = (
     "managedFields",
 )
 _LEFT_BY_TOOLS = (names.SUBMIT_KEY_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration")
-_UNREAD_ANNOTATIONS = ("gryvia.io/budget-alert", "gryvia.io/queue-name")
+_UNREAD_ANNOTATIONS = ("gryvia.io/budget-alert",)
 # Their keys are the user's own, so an empty value there is a slip and not an absent field.
 _FREE_MAPS = (
     "labels",

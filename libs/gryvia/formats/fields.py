@@ -46,7 +46,6 @@ _INSTEAD = {
 _NOT_SUPPORTED = frozenset(
     {
         "spec.colony",
-        "spec.queueName",
     }
 )
 

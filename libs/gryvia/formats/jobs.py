@@ -154,7 +154,7 @@ class _Reader:
         notices += conversion.notices
         converted = Converted.of(source, manifest, conversion)
         if found is not known.NATIVE:
-            notices += kueue.keep_as_annotations(converted)
+            notices += kueue.notices(converted)
         for document in self._edit(converted):
             self._check_place(document)
             self._check_gpu_types(document)

@@ -3,21 +3,20 @@
 from gryvia.formats.checks import label_holders, section
 from gryvia.formats.documents import Document
 from gryvia.formats.problems import Problem
+from gryvia.schema.kueue import PRIORITY_CLASS_LABEL, QUEUE_LABEL
 
-_INSTEAD = {
-    "kueue.x-k8s.io/queue-name": "the job waits in the line of its namespace's team",
-    "kueue.x-k8s.io/priority-class": "the job has priority 0 unless you set another",
+_MEANINGS = {
+    QUEUE_LABEL: "hands the job to Kueue if the installation has kueue.enabled; otherwise it waits"
+    " in the line of its namespace's team",
+    PRIORITY_CLASS_LABEL: "counts only if the job is handed to Kueue; otherwise spec.priority does",
 }
 
 
-def keep_as_annotations(job: Document) -> list[Problem]:
-    """As labels they would reach the pods, and a Kueue in the cluster would hold those."""
-    notices = []
-    for start, holder in label_holders(job.value):
-        metadata = section(holder, "metadata")
-        labels = section(metadata, "labels")
-        for key in filter(labels.__contains__, _INSTEAD):
-            metadata["annotations"] = section(metadata, "annotations") | {key: labels.pop(key)}
-            message = f"Gryvia does not use Kueue, so {_INSTEAD[key]}; kept as an annotation"
-            notices.append(job.problem((*start, "metadata", "labels", key), message))
-    return notices
+def notices(job: Document) -> list[Problem]:
+    """What they do depends on the cluster, which reading a file does not ask."""
+    return [
+        job.problem((*start, "metadata", "labels", key), meaning)
+        for start, holder in label_holders(job.value)
+        for key, meaning in _MEANINGS.items()
+        if key in section(section(holder, "metadata"), "labels")
+    ]

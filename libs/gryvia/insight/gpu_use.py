@@ -50,7 +50,13 @@ def pod_pattern(job: AIJob, attempt: Attempt) -> str:
         workload = names.stateful_set(job.name, attempt.number if attempt.renamed else None)
         return f"{re.escape(workload)}()-([0-9]+)"
     roles = "|".join(f"-{role.name}" for role in job.spec.roles)
+    if job.status.kueue and len(job.spec.roles) > 1:
+        roles = ""  # they run as one Job
     return f"{re.escape(job.name)}({roles})-([0-9]+)-[a-z0-9]{{5}}"
+
+
+def _rank(job: AIJob, role: str, index: int) -> int:
+    return job.spec.rank_of(role, index) if role else index
 
 
 def by_rank(job: AIJob, attempt: Attempt, readings: Readings) -> dict[int, list[GpuUse]]:
@@ -60,8 +66,7 @@ def by_rank(job: AIJob, attempt: Attempt, readings: Readings) -> dict[int, list[
         for query, samples in readings.items()
         for sample in samples
         if (match := pattern.fullmatch(sample.pod))
-        and (rank := job.spec.rank_of(match[1].removeprefix("-"), int(match[2])))
-        < len(attempt.nodes)
+        and (rank := _rank(job, match[1].removeprefix("-"), int(match[2]))) < len(attempt.nodes)
     ]
     # A pod of the same name may run elsewhere: on a node that was lost, or in another cluster.
     # Only series that name their nodes can tell.

@@ -73,6 +73,8 @@ class Settings(SharingSettings, ProcessSettings):
     """How many NATS servers hold the stream."""
     admission_gate: bool = False
     """Whether budgets that say `block` or `hold` are enforced. Otherwise they only report."""
+    kueue: bool = False
+    """Whether a job that names a LocalQueue is handed to Kueue."""
     budget_horizon_hours: float = Field(1, gt=0, le=8784)
     """How much run time a job without a timeout commits against a blocking budget."""
     rdma_resource: str | None = None

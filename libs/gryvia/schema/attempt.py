@@ -10,6 +10,8 @@ from gryvia.schema.gpus import Gpus
 
 DEFAULT_GRACE_SECONDS = 30
 HEALTHY_RUN = timedelta(minutes=10)
+UNBOUND = ""
+"""In place of the node of a rank that has none yet."""
 
 
 class Outcome(StrEnum):
@@ -63,7 +65,8 @@ class Attempt(Record):
     """Counts from 1."""
     team: str
     nodes: list[str]
-    """The node of each rank. An elastic job may have fewer than its spec asks for."""
+    """The node of each rank. An elastic job may have fewer than its spec asks for. Under Kueue,
+    an entry is empty until that rank's pod is bound."""
     gpus: Gpus
     """As they are charged: a share or a MIG slice is a fraction."""
     gpu_type: str | None = None

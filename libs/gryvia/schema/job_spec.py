@@ -107,6 +107,8 @@ class JobSpec(Input):
     sweep: SweepMember | None = None
     priority: Int = Field(0, ge=0, le=100)
     """Higher starts first, and preempts lower-priority jobs of the same team."""
+    queue_name: Annotated[DnsName, Field(max_length=63)] | None = None
+    """A LocalQueue of Kueue, which then decides when the job runs. It needs `kueue.enabled`."""
     priority_class_name: DnsName | None = None
     """The pods' PriorityClass, for Kubernetes. Among jobs, only `priority` counts."""
     succeeds_when: Literal["all", "rank0", "any"] = "all"

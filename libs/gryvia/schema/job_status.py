@@ -19,6 +19,7 @@ from gryvia.schema.slices import CostSlice, PreemptionSlice, QuotaSlice, Victim
 
 SCHEDULED = "Scheduled"
 FINISHED = "Finished"
+HANDED_OVER = "HandedOver"
 CRASH_LOOP = 2
 """After this many crashes, a job preempts nobody until it has had a healthy run."""
 
@@ -188,6 +189,12 @@ class JobStatus(Slice):
     def wait(self) -> Wait | None:
         scheduled = self.condition(SCHEDULED)
         return next((wait for wait in Wait if scheduled and wait == scheduled.reason), None)
+
+    @property
+    def notice(self) -> str | None:
+        """What the job asks for in vain."""
+        unheeded = self.condition(HANDED_OVER)
+        return unheeded.message if unheeded else None
 
     def predecessor(self, name: str) -> Predecessor | None:
         return next((it for it in self.predecessors or () if it.name == name), None)

@@ -179,6 +179,8 @@ class Outlook(Record):
     reason: Wait | None = None
     """What binds. Absent if the job does not wait, or would not."""
     message: str
+    notice: str | None = None
+    """What the job asks for in vain."""
     nodes: list[NodeCount] = Field(default_factory=list)
     """What each of the cluster's nodes has against the job."""
     provisioning: Provisioning | None = None
@@ -206,6 +208,7 @@ class Outlook(Record):
             phase=status.phase,
             reason=status.wait if is_waiting else None,
             message=message,
+            notice=status.notice,
             provisioning=asked,
         )
 

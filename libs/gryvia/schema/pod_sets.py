@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import Field
 
-from gryvia.schema import gpu_types, kubeflow, names, workdir
+from gryvia.schema import gpu_types, kubeflow, kueue, names, workdir
 from gryvia.schema.base import Record
 from gryvia.schema.gpus import HAMI, MIG_PREFIX, Share, charged, gpu_count
 from gryvia.schema.hardware_fields import Topology
@@ -78,7 +78,7 @@ def _role_sets(job: AIJob, common: Json, pods: int) -> list[PodSet]:
     counts = _cut((role.replicas for role in spec.roles), pods)
     for role, count in zip(spec.roles, counts, strict=False):
         template = role_template(common, role)
-        labels = template["metadata"]["labels"]
+        labels = template["metadata"]["labels"] = _unqueued(template["metadata"]["labels"])
         labels |= kubeflow.role_labels(job.name, role.name) if spec.kubeflow else {}
         own = {key: text for key, text in labels.items() if job.metadata.labels.get(key) != text}
         sets.append(PodSet(role.name, count, template, own))
@@ -116,7 +116,12 @@ def _common_template(job: AIJob) -> Json:
         {names.MODEL_ANNOTATION: spec.model} if spec.model else {}
     )
     labels = {key: text for key, text in job.metadata.labels.items() if key not in names.POD_TIES}
-    return {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod}
+    return {"metadata": {"labels": _unqueued(labels), "annotations": annotations}, "spec": pod}
+
+
+def _unqueued(labels: dict[str, str]) -> dict[str, str]:
+    """On a pod, Kueue's labels would have Kueue hold that pod by itself."""
+    return {key: text for key, text in labels.items() if key not in kueue.LABELS}
 
 
 def _gpu_limits(spec: JobSpec) -> dict[str, int]:

@@ -41,6 +41,7 @@ def facts(outlook: Outlook) -> list[tuple[str, str | None]]:
     tally = [f"{each.nodes} {each.finding}" for each in outlook.nodes]
     return [
         ("Reason", outlook.reason),
+        ("Note", outlook.notice),
         ("Nodes", ", ".join(tally)),
         ("Line", _place(outlook.place) if outlook.place and outlook.reason else None),
         ("Start", _start(outlook.start, outlook.as_of) if outlook.start else None),

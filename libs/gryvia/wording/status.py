@@ -7,6 +7,7 @@ from gryvia.schema.attempt import Attempt, Outcome
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Phase
 from gryvia.schema.kinds import DDP_JOB
+from gryvia.schema.kueue import HandOver
 from gryvia.schema.outlook import NOT_YET_SEEN
 from gryvia.schema.submission import SOURCE_ANNOTATION
 from gryvia.schema.words import count, figure
@@ -30,6 +31,8 @@ def facts(job: AIJob, now: datetime) -> dict[str, str | int | None]:
         "Phase": status.phase,
         "Source": _source(job),
         "Message": status.message or unseen,
+        "Note": status.notice,
+        "Kueue": _hand_over(status.kueue) if status.kueue else None,
         "Sweep": spec.sweep.name if spec.sweep else None,
         "After": ", ".join(spec.after),
         "Rerun of": job.metadata.annotations.get(names.RERUN_ANNOTATION),
@@ -61,6 +64,10 @@ def failed_attempt(job: AIJob) -> Attempt | None:
     return next(
         (it for it in latest_first if it.failure and it.outcome in (Outcome.FAILED, None)), None
     )
+
+
+def _hand_over(record: HandOver) -> str:
+    return f"queue {record.queue}" + (f", Workload {record.workload}" if record.workload else "")
 
 
 def _submitter(job: AIJob) -> str | None:

@@ -12,6 +12,7 @@ from gryvia.ai_operator.fault_records import FaultRecords
 from gryvia.ai_operator.gpu_nodes.controller import GpuNodes
 from gryvia.ai_operator.hearing import Hearing
 from gryvia.ai_operator.kube_events import KubeEvents
+from gryvia.ai_operator.kueue.seam import Kueue
 from gryvia.ai_operator.lifecycle.decide import decide
 from gryvia.ai_operator.lifecycle.facts import Facts
 from gryvia.ai_operator.lifecycle.removed import last_word
@@ -62,6 +63,8 @@ class AIOperator:
         pods, nodes = self._scheduler.inventory.pods, self._scheduler.inventory.nodes
         self._sightings = Sightings(context.kube, pods, self._is_active, self._queue.add)
         self._executor = Executor(context.kube, self._sightings, nodes, settings)
+        inventory, wake = self._scheduler.inventory, self._queue.add
+        self._kueue = Kueue(context.kube, settings, self._jobs, inventory, self._sightings, wake)
         self._outbox = Outbox(context.bus, SliceName.JOB, self._on_published)
         self._kube_events = KubeEvents(context.kube)
         self._faults = FaultRecords(context.kube, nodes, settings)
@@ -87,7 +90,7 @@ class AIOperator:
 
     async def _observe(self) -> None:
         await self._jobs.synced.wait()  # first, so that each pod finds its attempt
-        watchers = (self._scheduler.inventory, self._sightings, self._hearing)
+        watchers = (self._scheduler.inventory, self._sightings, self._hearing, self._kueue)
         await run_together(*(watcher.run() for watcher in watchers), self._work())
 
     async def _work(self) -> None:
@@ -100,7 +103,7 @@ class AIOperator:
         await run_together(*(part.run() for part in (*parts, *others)))
 
     def _read(self, raw: Json) -> Stored:
-        return read_job(raw, self._jobs.get(raw["metadata"]["uid"]))
+        return self._kueue.claim(read_job(raw, self._jobs.get(raw["metadata"]["uid"])))
 
     def _is_active(self, key: AttemptKey) -> bool:
         namespace, uid, number = key
@@ -168,7 +171,7 @@ class AIOperator:
                 preemptor=self._scheduler.preemptor_of(summary),
                 members=self._sightings.members(summary, key_of(job, attempt)),
                 workload=self._executor.facts(summary, attempt),
-                nodes={name: inventory.pulse(name, now) for name in attempt.nodes},
+                nodes={name: inventory.pulse(name, now) for name in attempt.nodes if name},
             )
         case = self._scheduler.hand_out(job.uid)
         is_placed = isinstance(case.verdict, Placement)
@@ -185,6 +188,7 @@ class AIOperator:
         )
 
     async def _reconcile(self, uid: str) -> None:
+        await self._kueue.catch_up(uid)
         if not (stored := self._jobs.get(uid)):
             return
         job = stored.job
@@ -206,7 +210,7 @@ class AIOperator:
     async def _step(self, stored: Stored) -> None:
         job, now = stored.job, clock.now()
         self._bid(stored, now)  # time alone may have changed it
-        facts = self._facts(stored, now)
+        facts = self._kueue.inform(stored, self._facts(stored, now))
         plan = decide(job, facts, self._settings)
         if plan.wake_at:
             self._queue.add_after(job.uid, (plan.wake_at - now).total_seconds())
@@ -214,10 +218,15 @@ class AIOperator:
             # The stored result queues the job again, and is acted on then.
             if await self._commit(job, plan.status):
                 await self._kube_events.note(job, plan.status)
-        elif attempt := job.status.active_attempt:
-            again = await self._executor.carry_out(job, attempt, facts)
-            if again is not None:
-                self._queue.add_after(job.uid, again)
+        elif (again := await self._act(stored, facts)) is not None:
+            self._queue.add_after(job.uid, again)
+
+    async def _act(self, stored: Stored, facts: Facts) -> float | None:
+        job = stored.job
+        if job.status.kueue:
+            return await self._kueue.carry_out(stored, facts)
+        attempt = job.status.active_attempt
+        return await self._executor.carry_out(job, attempt, facts) if attempt else None
 
     async def _commit(self, job: AIJob, status: JobStatus) -> bool:
         """False if the job has changed meanwhile. The watch then brings it back."""

@@ -95,7 +95,8 @@ def judge(
     if spec and not (earlier and earlier.finding is Finding.LOST):
         seconds = spec.restore.node_loss_grace_seconds
         grace = timedelta(seconds=seconds)
-        if lost := sorted({n for n in attempt.nodes if nodes.is_lost(n, grace, calm_since, now)}):
+        bound = filter(None, attempt.nodes)
+        if lost := sorted({n for n in bound if nodes.is_lost(n, grace, calm_since, now)}):
             return verdict(
                 Finding.LOST, f"No heartbeat for {seconds} s from {', '.join(lost)}.", lost
             )

@@ -26,7 +26,7 @@ from gryvia.scheduling.lineup import Lineup
 from gryvia.scheduling.planner import Planner
 from gryvia.scheduling.prospects import Prospects
 from gryvia.scheduling.run_times import History
-from gryvia.schema import commands, subjects
+from gryvia.schema import commands, hand_over, subjects
 from gryvia.schema.base import describe
 from gryvia.schema.commands import MAX_JOB_BYTES, Refusal
 from gryvia.schema.flow import Predecessor
@@ -55,6 +55,7 @@ class Enquiries:
     ) -> None:
         self.is_open = False
         self._kube, self._bus = context.kube, context.bus
+        self._has_kueue = context.settings.kueue
         self._inventory, self._planner, self._current = inventory, planner, current
         self._purse, self._turns, self._pages = Purse(context), Turns(), Pages()
         self._history, self._long_view = History(), LongView(self._snapshot)
@@ -145,7 +146,16 @@ class Enquiries:
                 problem = f'metadata.namespace is "{job.namespace}", but "{namespace}" was asked'
                 return Answer.refused(Refusal.INVALID, problem)
             new = _as_if_stored(job, namespace, self._jobs.get(namespace, {}).values())
-            return await self._work(turn, lambda it: it.preview(new))
+            new = hand_over.claimed(new, enabled=self._has_kueue)
+            return await self._work(turn, lambda it: self._previewed(it, new))
+
+    def _previewed(self, prospects: Prospects, job: AIJob) -> Outlook:
+        if refusal := hand_over.refusal(job, enabled=self._has_kueue):
+            where = {"namespace": job.namespace, "name": job.name}
+            return Outlook(**where, as_of=clock.now(), phase=Phase.REJECTED, message=refusal)
+        outlook = prospects.preview(job)
+        outlook.notice = hand_over.unheeded(job, enabled=self._has_kueue)
+        return outlook
 
     async def _queue(self, namespace: str, body: bytes) -> Answer:
         if cursor := QueueQuery.model_validate_json(body).after:

@@ -186,7 +186,6 @@ def test_an_alias_bomb_is_refused(step):
         ("envFrom: []", "secretKeyRef"),
         ("resources: {cpuPerGPU: 8}", "per pod"),
         ("memoryPerGpu: 8Gi", "per pod"),
-        ("queueName: a", "not supported by this version"),
     ],
 )
 def test_a_field_that_does_not_exist_points_to_what_does(field, pointer):
@@ -227,7 +226,7 @@ def test_an_exported_job_loses_its_earlier_life():
     ("text", "notice"),
     [
         (metadata("annotations: {gryvia.io/budget-alert: '80'}"), "nothing reads this"),
-        (metadata("annotations: {gryvia.io/queue-name: a}"), "nothing reads this"),
+        (metadata("annotations: {gryvia.io/budget-alert: a}"), "nothing reads this"),
         (
             spec("distributed:\n  enabled: true\n  nodes:"),
             ":11 spec.distributed.nodes: has no value",

@@ -59,8 +59,7 @@ def test_labels_keep_their_meaning_or_get_a_notice():
     file = read(task(f"labels: {labels}, job_config: {{max_restarts: 2}}, cloud: Kubernetes"))
     (job,), (notice,) = file.jobs, file.notices
     assert (job.spec.timeout_seconds, job.spec.retry_limit) == (90, 2)
-    assert job.metadata.labels == {"project": "p"}
-    assert job.metadata.annotations["kueue.x-k8s.io/queue-name"] == "q"
+    assert job.metadata.labels == {"project": "p", "kueue.x-k8s.io/queue-name": "q"}
     assert (notice.line, notice.field) == (2, "resources.labels.kueue.x-k8s.io/queue-name")
 
 

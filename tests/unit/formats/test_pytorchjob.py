@@ -10,6 +10,7 @@ import yaml
 from gryvia.formats import JobFileError, job_from_mapping, load_jobs, read_jobs, read_mapping
 from gryvia.formats.pytorchjob_fields import PyTorchJob
 from gryvia.schema.crds import inlined_schema
+from gryvia.schema.hand_over import queue_of
 from gryvia.schema.pod_sets import Demand, pod_sets
 from gryvia.schema.pod_template import PodSpec
 from tests.support.kubeflow import DATA, container, pytorch_job, replica
@@ -113,7 +114,7 @@ def test_no_pod_has_a_label_that_would_make_kueue_hold_it():
     (job,) = result.jobs
     on_pods = pod_sets(job)[0].template["metadata"]["labels"]
     assert on_pods.keys() & labels.keys() == {"project"}
-    assert job.metadata.annotations["kueue.x-k8s.io/queue-name"] == "q"
+    assert queue_of(job) == "q"
     assert [notice.field.partition(".labels.")[0] for notice in result.notices] == [
         "metadata",
         "spec.pytorchReplicaSpecs.Worker.template.metadata",

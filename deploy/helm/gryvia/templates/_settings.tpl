@@ -15,6 +15,7 @@
   "EVENT_RETENTION_BYTES" (include "gryvia.bytes" $.Values.events.retentionSize)
   "EVENT_REPLICAS" $.Values.nats.replicas
   "ADMISSION_GATE" $.Values.aiOperator.admissionGate
+  "KUEUE" $.Values.kueue.enabled
   "BUDGET_HORIZON_HOURS" $.Values.budgets.horizonHours
   "FAIR_SHARE_HALF_LIFE_HOURS" $.Values.fairShare.halfLifeHours
   "SINGLE_GPU_BOOST" $.Values.fairShare.singleGpuBoost

@@ -165,8 +165,9 @@ spec:
       || request.userInfo.username in [''system:kube-controller-manager'', ''system:kube-scheduler'']
       || request.userInfo.username.startsWith(''system:serviceaccount:kube-system:'') || request.userInfo.username.startsWith(''system:node:''))'
   validations:
-  - expression: '!(request.operation == ''CREATE'') && object.spec == oldObject.spec && ["gryvia.io/job",
-      "gryvia.io/job-uid", "gryvia.io/attempt", "gryvia.io/pod-set", "batch.kubernetes.io/job-completion-index",
+  - expression: '!(request.operation == ''CREATE'') && (object.spec == oldObject.spec || oldObject.metadata.?labels[?''kueue.x-k8s.io/queue-name''].hasValue()
+      && authorizer.group(''kueue.x-k8s.io'').resource(''workloads'').subresource(''status'').check(''patch'').allowed())
+      && ["gryvia.io/job", "gryvia.io/job-uid", "gryvia.io/attempt", "gryvia.io/pod-set", "batch.kubernetes.io/job-completion-index",
       "apps.kubernetes.io/pod-index", "batch.kubernetes.io/controller-uid", "controller-uid"].all(key,
       object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]) && object.metadata.?ownerReferences
       == oldObject.metadata.?ownerReferences || authorizer.group(''gryvia.io'').resource(''gryviaquotas'').check(''update'').allowed()'

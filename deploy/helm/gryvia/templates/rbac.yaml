@@ -119,6 +119,15 @@ rules:
   - configmaps
   verbs:
   - create
+{{- if .Values.kueue.enabled }}
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - localqueues
+  verbs:
+  - get
+  - list
+{{- end }}
 {{- if and .Values.jobAdapter.enabled (has "PyTorchJob" .Values.jobAdapter.kinds) }}
 - apiGroups:
   - kubeflow.org
@@ -1597,6 +1606,110 @@ subjects:
 - kind: ServiceAccount
   namespace: {{ quote $.Release.Namespace }}
   name: gryvia-job-adapter
+{{- end }}
+{{- end }}
+{{- if .Values.kueue.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gryvia-ai-operator-kueue
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - resourceflavors
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloadpriorityclasses
+  verbs:
+  - list
+  - watch
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gryvia-ai-operator-kueue
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-kueue
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gryvia-ai-operator-kueue-jobs
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - workloads
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - localqueues
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - list
+  - watch
+{{- range .Values.namespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gryvia-ai-operator-kueue-jobs
+  namespace: {{ quote . }}
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-kueue-jobs
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
+{{- else }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gryvia-ai-operator-kueue-jobs
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-kueue-jobs
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
 {{- end }}
 {{- end }}
 {{- if not .Values.nats.externalServers }}

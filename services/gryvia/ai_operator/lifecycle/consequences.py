@@ -37,7 +37,8 @@ def draw_consequence(draft: Draft, attempt: Attempt) -> None:
             _restart(draft, f"{message} {_FREE_RESTART}")
         case Outcome.PREEMPTED:
             status.preemptions += 1
-            draft.wait(Phase.PREEMPTED, Wait.AWAITING_ADMISSION, f"{message} It will run again.")
+            phase = Phase.QUEUED if draft.job.placed_by else Phase.PREEMPTED
+            draft.wait(phase, Wait.AWAITING_ADMISSION, f"{message} It will run again.")
             draft.record(EventType.PREEMPTED, message)
         case Outcome.HELD:
             draft.wait(Phase.QUEUED, Wait.HELD, message)

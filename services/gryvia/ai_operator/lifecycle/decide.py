@@ -24,6 +24,8 @@ def decide(job: AIJob, facts: Facts, settings: OperatorSettings) -> Plan:
     if facts.problem:
         message = f"{facts.problem}. Mend that, and submit the job again."
         draft.finish(Phase.REJECTED, message, "Invalid")
+    elif facts.placer and facts.placer.observe(draft, facts):
+        return draft.plan()
     if attempt := status.active_attempt:
         if facts.decisions.due:
             draft.wake_at(facts.decisions.due)

@@ -30,6 +30,7 @@ def ending_of(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
         success(draft, attempt, facts)
         or _owners_wish(draft)
         or _loss(attempt)
+        or _eviction(facts)
         or _disruption(draft, facts)
         or _timeout(draft, attempt, facts)
         or _stall(attempt, facts)
@@ -55,7 +56,8 @@ def late_kill(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
 
 def failed_pods(facts: Facts) -> int:
     """The failures that were the job's own."""
-    if facts.workload.failure == "PodFailurePolicy" or any(m.pod.disruption for m in facts.members):
+    were_taken = facts.eviction or any(member.pod.disruption for member in facts.members)
+    if were_taken or facts.workload.failure == "PodFailurePolicy":
         return 0
     return max(sum(member.has_failed for member in facts.members), facts.workload.failed_pods)
 
@@ -103,7 +105,7 @@ def _owners_wish(draft: Draft) -> Ending | None:
 
 def _timeout(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
     spec = draft.job.spec
-    if spec.timeout_seconds is None:
+    if spec.timeout_seconds is None or not any(attempt.nodes):
         return None
     left = timedelta(seconds=spec.timeout_seconds - draft.status.run_seconds)
     if draft.is_past(attempt.scheduled_at + left) or facts.workload.failure == "DeadlineExceeded":
@@ -118,6 +120,10 @@ def _yielding(facts: Facts) -> Ending | None:
     if facts.preemptor:
         return Ending(Outcome.PREEMPTED, f"Preempted by {facts.preemptor}.")
     return None
+
+
+def _eviction(facts: Facts) -> Ending | None:
+    return Ending(Outcome.PREEMPTED, facts.eviction) if facts.eviction else None
 
 
 def _loss(attempt: Attempt) -> Ending | None:

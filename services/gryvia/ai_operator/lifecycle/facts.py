@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Protocol
 
+from gryvia.ai_operator.lifecycle.draft import Draft
 from gryvia.scheduling.liveness import Pulse
 from gryvia.scheduling.planner import Verdict
 from gryvia.schema.attempt import Attempt
@@ -87,6 +89,16 @@ class Decisions:
     """When the quota-operator was last heard, about any job."""
 
 
+class Placer(Protocol):
+    """Takes the planner's part for a job that asks for it."""
+
+    def observe(self, draft: Draft, facts: "Facts") -> bool:
+        """Comes first in every step. True ends the step."""
+
+    def place(self, draft: Draft, facts: "Facts", ticket: QuotaSlice) -> None:
+        """Start the next attempt of a job that is admitted, or say what it waits for."""
+
+
 @dataclass(frozen=True)
 class Facts:
     now: datetime
@@ -109,6 +121,9 @@ class Facts:
     """Whether its sweep has dealt it a turn, which is yet to be stored."""
     preemptor: str | None = None
     """Whom the active attempt must yield to, in words."""
+    placer: Placer | None = None
+    eviction: str | None = None
+    """That the placer has taken the active attempt's pods away, in words."""
     members: Sequence[Member] = ()
     workload: WorkloadFacts = field(default_factory=WorkloadFacts)
     nodes: Mapping[str, Pulse] = field(default_factory=dict)

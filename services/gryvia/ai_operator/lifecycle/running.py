@@ -24,9 +24,9 @@ def follow(draft: Draft, attempt: Attempt, facts: Facts, settings: OperatorSetti
     if not (spec.restarts_whole or spec.is_stateful):
         use_retries(draft, attempt, max(attempt.retries, failed_pods(facts)))
 
-    delay = worst_delay(attempt, facts, settings)
+    delay = worst_delay(attempt, facts, settings, withdraws=not draft.job.placed_by)
     ending = ending_of(draft, attempt, facts)
-    if not ending and delay and draft.is_past(delay.deadline):
+    if not ending and delay and delay.deadline and draft.is_past(delay.deadline):
         ending = delay.ending()
     if ending:
         stopping.begin(draft, attempt, ending, facts)

@@ -23,7 +23,8 @@ def run_time(attempt: Attempt, facts: Facts) -> float:
     if attempt.outcome is not Outcome.TIMED_OUT:
         if not attempt.started_at:
             return 0
-        end = max((_end_of(member, attempt, facts)[0] for member in facts.members), default=end)
+        ends = (_end_of(member, attempt, facts)[0] for member in facts.members)
+        end = max(ends, default=facts.workload.ended or end)
     return max(0, (end - attempt.scheduled_at).total_seconds())
 
 

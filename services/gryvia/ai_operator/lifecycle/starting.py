@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from gryvia.ai_operator.lifecycle.endings import Ending
 from gryvia.ai_operator.lifecycle.facts import Facts, StartReport
@@ -12,6 +12,7 @@ from gryvia.schema.pod import Pod
 
 # Warnings that waiting will not mend. Others, such as a slow disk attach, often pass.
 _LASTING_WARNINGS = ("not found", "violates PodSecurity", "no PriorityClass")
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,17 @@ class Delay:
     node: str
     cause: str | None
     """None if nothing is known to be wrong."""
-    deadline: datetime
+    deadline: datetime | None
     outcome: Outcome
 
     @property
     def message(self) -> str:
         cause = self.cause or "it took too long, and Kubernetes gives no reason"
-        return f"Rank {self.rank} has not started on {self.node}: {cause.rstrip('.')}."
+        where = f" on {self.node}" if self.node else ""
+        return f"Rank {self.rank} has not started{where}: {cause.rstrip('.')}."
 
     def ending(self) -> Ending:
-        failure = Failure(rank=self.rank, node=self.node, reason=self.outcome)
+        failure = Failure(rank=self.rank, node=self.node or None, reason=self.outcome)
         return Ending(self.outcome, self.message, failure)
 
 
@@ -44,8 +46,10 @@ def unstarted(attempt: Attempt, facts: Facts) -> Iterator[tuple[int, Pod | None]
     yield from ((rank, None) for rank in range(len(attempt.nodes)) if rank not in had_pod)
 
 
-def worst_delay(attempt: Attempt, facts: Facts, settings: OperatorSettings) -> Delay | None:
-    """The delay that will be given up on first."""
+def worst_delay(
+    attempt: Attempt, facts: Facts, settings: OperatorSettings, *, withdraws: bool = True
+) -> Delay | None:
+    """The delay that will be given up on first. Only who has placed a gang `withdraws` it."""
     delays = []
     for rank, pod in unstarted(attempt, facts):
         cause, patience, outcome = _diagnose(pod, facts.workload.report, settings)
@@ -56,8 +60,11 @@ def worst_delay(attempt: Attempt, facts: Facts, settings: OperatorSettings) -> D
             since + timedelta(seconds=patience),
             created + timedelta(seconds=max(patience, settings.image_pull_seconds)),
         )
-        delays.append(Delay(rank, attempt.nodes[rank], cause, deadline, outcome))
-    return min(delays, key=lambda it: (it.deadline, it.cause is None, it.rank), default=None)
+        due = deadline if withdraws or outcome is not Outcome.WITHDRAWN else None
+        delays.append(Delay(rank, attempt.nodes[rank], cause, due, outcome))
+    return min(
+        delays, key=lambda it: (it.deadline or _NEVER, it.cause is None, it.rank), default=None
+    )
 
 
 def _diagnose(
@@ -69,7 +76,7 @@ def _diagnose(
         if "PersistentVolumeClaim" in pod.unschedulable:
             cause = "its PersistentVolumeClaim is not bound; check the claim's StorageClass"
             return cause, settings.start_timeout_seconds, Outcome.WITHDRAWN
-        cause = f"kube-scheduler will not put it there ({pod.unschedulable.partition('. ')[0]})"
+        cause = f"kube-scheduler will not bind it ({pod.unschedulable.partition('. ')[0]})"
         return cause, settings.unschedulable_seconds, Outcome.WITHDRAWN
     if report.warning and any(words in report.warning for words in _LASTING_WARNINGS):
         return report.warning, settings.start_failure_seconds, Outcome.START_FAILED

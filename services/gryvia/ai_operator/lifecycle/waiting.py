@@ -1,5 +1,6 @@
 """A job without an attempt: what it waits for, and the start of the next one."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from gryvia.ai_operator.lifecycle.draft import Draft
@@ -49,13 +50,13 @@ def advance(draft: Draft, facts: Facts) -> None:
         return
     if status.not_before and not draft.is_past(status.not_before):
         return
-    if (
-        ticket
-        and isinstance(facts.verdict, Start)
-        and could_use_room(job, facts.decisions, draft.now)
-    ):
-        _start(draft, facts, ticket, facts.verdict)
-        return
+    if ticket and could_use_room(job, facts.decisions, draft.now):
+        if isinstance(facts.verdict, Start):
+            _start(draft, facts, ticket, facts.verdict)
+            return
+        if facts.placer and job.placed_by and ticket.decision is Admission.ADMITTED:
+            facts.placer.place(draft, facts, ticket)
+            return
 
     if status.hold and _hold_is_over(draft, status.hold, facts):
         status.hold = None
@@ -127,7 +128,7 @@ def _answer_expected(job: AIJob, decisions: Decisions) -> datetime:
 
 
 def _phase(draft: Draft, reason: Wait) -> Phase:
-    if reason is Wait.HELD:
+    if reason is Wait.HELD or (draft.job.placed_by and draft.status.phase is Phase.QUEUED):
         return Phase.QUEUED
     if draft.status.phase is Phase.PREEMPTED:
         return Phase.PREEMPTED
@@ -157,27 +158,33 @@ def _announce_change(draft: Draft) -> None:
         draft.record(EventType.UPDATED, new.message, new.wait)
 
 
-def _start(draft: Draft, facts: Facts, ticket: QuotaSlice, placement: Start) -> None:
+def open_attempt(
+    draft: Draft, facts: Facts, ticket: QuotaSlice, nodes: Sequence[str], gpu_type: str | None
+) -> Attempt:
     job, status, guard = draft.job, draft.status, facts.decisions.guard
     attempt = Attempt(
         number=status.attempts[-1].number + 1 if status.attempts else 1,
         team=ticket.team,
-        nodes=list(placement.nodes),
-        gpus=Demand.of(job).gpus_of(len(placement.nodes), placement.gpu_type),
-        gpu_type=placement.gpu_type,
+        nodes=list(nodes),
+        gpus=Demand.of(job).gpus_of(len(nodes), gpu_type),
+        gpu_type=gpu_type,
         scheduled_at=draft.now,
-        backfill=placement.backfill or None,
         grace_seconds=guard.grace_seconds if guard else DEFAULT_GRACE_SECONDS,
         renamed=facts.name_is_taken or None,
     )
     status.attempts = [*status.attempts, attempt][-attempts_kept(job) :]
-    status.nodes_allocated = list(dict.fromkeys(attempt.nodes))
+    status.nodes_allocated = list(dict.fromkeys(filter(None, nodes)))
     status.gpus_allocated = attempt.gpus
     status.hold = status.not_before = None
     if status.preemption:
         status.answered_nomination = status.preemption.revision
+    return attempt
 
-    nodes = status.nodes_allocated
+
+def _start(draft: Draft, facts: Facts, ticket: QuotaSlice, placement: Start) -> None:
+    attempt = open_attempt(draft, facts, ticket, placement.nodes, placement.gpu_type)
+    attempt.backfill = placement.backfill or None
+    job, nodes = draft.job, draft.status.nodes_allocated
     where = ", ".join(nodes) if len(nodes) <= 4 else count(len(nodes), "node")
     message = f"Attempt {attempt.number} is placed on {where}."
     if len(attempt.nodes) < job.spec.pods:

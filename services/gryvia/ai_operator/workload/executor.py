@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from gryvia.ai_operator.lifecycle.consequences import has_retry_left
 from gryvia.ai_operator.lifecycle.facts import Facts, Member, StartReport, WorkloadFacts
@@ -35,10 +36,11 @@ from gryvia.schema import names
 from gryvia.schema.attempt import Attempt, Outcome
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Phase
-from gryvia.schema.kinds import POD, SERVICE
+from gryvia.schema.kinds import POD, SERVICE, Json, Kind
 from gryvia.schema.pod_sets import pod_sets
 from gryvia.schema.summary import JobSummary
 
+T = TypeVar("T")
 REPORTS_BEFORE_GIVING_UP = 4
 PODS_AT_ONCE = 16
 
@@ -48,7 +50,7 @@ def key_of(job: AIJob | JobSummary, attempt: Attempt) -> AttemptKey:
 
 
 @dataclass
-class _Progress:
+class Progress:
     """What this process has done for an attempt. Losing it only repeats some steps."""
 
     created: bool = False
@@ -75,15 +77,15 @@ class Executor:
         self._kube = kube
         self._sightings = sightings
         self._settings = settings
-        self._progress: dict[AttemptKey, _Progress] = {}
+        self._progress: dict[AttemptKey, Progress] = {}
         self._watching_since = clock.now()
 
     def facts(self, job: JobSummary, attempt: Attempt) -> WorkloadFacts:
         key = key_of(job, attempt)
-        progress = self._progress.get(key) or _Progress()
+        progress = self._progress.get(key) or Progress()
         workloads = self._sightings.workloads(key)
         went_unseen = bool(attempt.started_at) and not (workloads or progress.created)
-        ranks = job.demand.ranks_by_set
+        ranks = self._ranks_by_workload(job)
         ends = [workload.ended for workload in workloads if workload.ended]
         sets = sum(of_set.start < len(attempt.nodes) for of_set in ranks.values())
         return WorkloadFacts(
@@ -107,10 +109,10 @@ class Executor:
     async def carry_out(self, job: AIJob, attempt: Attempt, facts: Facts) -> float | None:
         """Returns the seconds after which the job should be decided on again, if it should."""
         members, guard = facts.members, facts.decisions.guard
-        progress = self._progress.setdefault(key_of(job, attempt), _Progress())
+        progress = self._progress.setdefault(key_of(job, attempt), Progress())
         if attempt.saving:
             # A pod that the cluster takes away goes, with its log, as soon as it has saved.
-            if attempt.failure:
+            if attempt.failure or any(member.pod.terminating for member in members):
                 await self._save_logs(job, attempt, members, progress)
             return None
         if seconds := _last_words_left(job, attempt, members):
@@ -120,9 +122,7 @@ class Executor:
             was_stopped = progress.stopped
             await self._stop(job, attempt, members, progress)
             return None if was_stopped else 0
-        # Workloads come last, so with them all there a restarted operator has nothing to create.
-        seen = self._sightings.workloads(key_of(job, attempt))
-        progress.created = progress.created or len(seen) >= len(pod_sets(job, len(attempt.nodes)))
+        progress.created = progress.created or self._is_created(job, attempt)
         if not progress.created:
             blueprint = Blueprint(job, attempt, guard, self._settings, self._nodes)
             await self._create(blueprint, progress)
@@ -131,11 +131,25 @@ class Executor:
         await self._ungate_all(job, attempt, members, progress)
         return await self._inquire(job, attempt, facts, progress)
 
-    async def _create(self, blueprint: Blueprint, progress: _Progress) -> None:
+    def _ranks_by_workload(self, job: JobSummary) -> Mapping[str, range]:
+        return job.demand.ranks_by_set
+
+    def _is_created(self, job: AIJob, attempt: Attempt) -> bool:
+        """Workloads come last, so with them all there a restarted operator has nothing to make."""
+        seen = self._sightings.workloads(key_of(job, attempt))
+        return len(seen) >= len(pod_sets(job, len(attempt.nodes)))
+
+    def _to_create(self, blueprint: Blueprint) -> list[tuple[Kind, Json]]:
+        return blueprint.objects()
+
+    def _pinned_node(self, attempt: Attempt, rank: int) -> str:
+        return attempt.nodes[rank]
+
+    async def _create(self, blueprint: Blueprint, progress: Progress) -> None:
         try:
             if blueprint.guard:
                 await ensure_library(self._kube, blueprint.job.namespace)
-            for kind, wanted in blueprint.objects():
+            for kind, wanted in self._to_create(blueprint):
                 await ensure(self._kube, kind, wanted)
         except RefusedError as error:
             progress.refusal = str(error)
@@ -146,10 +160,10 @@ class Executor:
             progress.created, progress.report = True, StartReport()
 
     async def _ungate_all(
-        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: _Progress
+        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: Progress
     ) -> None:
         due = [m for m in due_for_nodes(job.spec, members) if m.pod.uid not in progress.ungated]
-        await _for_each(due, lambda member: self._ungate(job, attempt, member))
+        await for_each(due, lambda member: self._ungate(job, attempt, member))
         progress.ungated.update(member.pod.uid for member in due)
 
     async def _ungate(self, job: AIJob, attempt: Attempt, member: Member) -> None:
@@ -158,11 +172,12 @@ class Executor:
             raw = await self._kube.get(POD, pod.namespace, pod.name)
             gates = raw["spec"].get("schedulingGates", [])
             if raw["metadata"]["uid"] == pod.uid and {"name": names.PLACEMENT_GATE} in gates:
-                patch = ungating_patch(raw, attempt.nodes[member.rank], marks_of(job.spec, member))
+                node = self._pinned_node(attempt, member.rank)
+                patch = ungating_patch(raw, node, marks_of(job.spec, member))
                 await self._kube.patch(POD, pod.namespace, pod.name, patch)
 
     async def _inquire(
-        self, job: AIJob, attempt: Attempt, facts: Facts, progress: _Progress
+        self, job: AIJob, attempt: Attempt, facts: Facts, progress: Progress
     ) -> float | None:
         """While a rank has not started, ask now and then what holds it up."""
         waiting = [pod for _, pod in unstarted(attempt, facts)]
@@ -186,7 +201,7 @@ class Executor:
         return 0
 
     async def _stop(
-        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: _Progress
+        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: Progress
     ) -> None:
         await self._save_logs(job, attempt, members, progress)
         # Whoever deleted a pod before may have given it a longer grace.
@@ -203,21 +218,19 @@ class Executor:
                 await self._remove_services(job, {name for name, *_ in host_services(job, sets)})
             progress.stopped = True
         # Not left to the garbage collector, which would miss pods that have been orphaned.
-        await _for_each(
+        await for_each(
             [member for member in members if member.is_live and not member.pod.terminating],
             lambda m: self._kube.delete(POD, m.pod.namespace, m.pod.name, uid=m.pod.uid),
         )
 
     async def _save_logs(
-        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: _Progress
+        self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: Progress
     ) -> None:
         if not (progress.logs_saved or job.is_deleting):
             await save_log_tails(self._kube, job, attempt, members)
         progress.logs_saved = True
 
-    async def _hurry(
-        self, attempt: Attempt, members: Sequence[Member], progress: _Progress
-    ) -> None:
+    async def _hurry(self, attempt: Attempt, members: Sequence[Member], progress: Progress) -> None:
         """Give the pods until the deadline, in place of their own grace.
 
         This comes before their workload goes, since a kubelet keeps to the first grace it sees.
@@ -226,7 +239,7 @@ class Executor:
         if not attempt.deadline or progress.hurried_for == attempt.deadline:
             return
         grace = max(1, math.ceil((attempt.deadline - clock.now()).total_seconds()))
-        await _for_each(
+        await for_each(
             [member for member in members if member.is_live],
             lambda m: self._kube.delete(
                 POD, m.pod.namespace, m.pod.name, uid=m.pod.uid, grace_seconds=grace
@@ -272,6 +285,6 @@ def _last_words_left(job: AIJob, attempt: Attempt, members: Sequence[Member]) ->
     return max(0, (attempt.stopping_at + LAST_WORDS - clock.now()).total_seconds())
 
 
-async def _for_each(members: Sequence[Member], act: Callable[[Member], Awaitable[None]]) -> None:
-    for start in range(0, len(members), PODS_AT_ONCE):
-        await asyncio.gather(*map(act, members[start : start + PODS_AT_ONCE]))
+async def for_each(pods: Sequence[T], act: Callable[[T], Awaitable[None]]) -> None:
+    for start in range(0, len(pods), PODS_AT_ONCE):
+        await asyncio.gather(*map(act, pods[start : start + PODS_AT_ONCE]))

@@ -13,7 +13,7 @@ from gryvia.schema.pod_fields import REQUIRED
 
 
 def pin_template(pod: Json, nodes: Sequence[str]) -> None:
-    if len(set(nodes)) == 1:
+    if len(set(nodes)) == 1 and all(nodes):
         pod["affinity"] = _narrowed(pod.get("affinity", {}), nodes[0])
     else:
         gate_template(pod)
@@ -27,9 +27,10 @@ def ungating_patch(raw_pod: Json, node: str, marks: Json) -> Json:
     """A merge patch, made from the pod as it is, since admission may have added to it."""
     spec = raw_pod["spec"]
     gates = [gate for gate in spec.get("schedulingGates", []) if gate["name"] != PLACEMENT_GATE]
+    pin = {"affinity": _narrowed(spec.get("affinity", {}), node)} if node else {}
     return {
         "metadata": marks | {"resourceVersion": raw_pod["metadata"]["resourceVersion"]},
-        "spec": {"schedulingGates": gates, "affinity": _narrowed(spec.get("affinity", {}), node)},
+        "spec": {"schedulingGates": gates, **pin},
     }
 
 

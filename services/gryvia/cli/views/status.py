@@ -41,6 +41,6 @@ def _attempt(attempt: Attempt, now: datetime) -> list[Cell]:
         outcome,
         words.clock(attempt.scheduled_at),
         words.age(attempt.scheduled_at, attempt.released_at or now),
-        words.some(list(dict.fromkeys(attempt.nodes))),
+        words.some(list(dict.fromkeys(filter(None, attempt.nodes)))),
         attempt.message,
     ]
