@@ -1291,6 +1291,11 @@ spec:
                           - podAffinityTerm
                         maxItems: 8
                 description: As in Kubernetes, less `namespaceSelector` and `matchLabelKeys`.
+              colony:
+                type: string
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                description: A GryviaColony. The job runs in that cluster, by its quotas and at its prices.
               after:
                 type: array
                 items:
@@ -2283,23 +2288,23 @@ spec:
           message: a pod's host name, <job>-<role>-<index>, has at most 63 characters; shorten the job's
             name or the role's
           fieldPath: .metadata.name
-        - rule: 'self.spec == oldSelf.spec || oldSelf.?status.?attempts.orValue([]).size() == 0 || (has(self.spec.type)
-            ? has(oldSelf.spec.type) && self.spec.type == oldSelf.spec.type : !has(oldSelf.spec.type))
-            && (has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus == oldSelf.spec.gpus :
-            !has(oldSelf.spec.gpus)) && (has(self.spec.image) ? has(oldSelf.spec.image) && self.spec.image
-            == oldSelf.spec.image : !has(oldSelf.spec.image)) && (has(self.spec.gpuType) ? has(oldSelf.spec.gpuType)
-            && self.spec.gpuType == oldSelf.spec.gpuType : !has(oldSelf.spec.gpuType)) && (has(self.spec.gpuTypes)
-            ? has(oldSelf.spec.gpuTypes) && self.spec.gpuTypes == oldSelf.spec.gpuTypes : !has(oldSelf.spec.gpuTypes))
-            && (has(self.spec.gpuShare) ? has(oldSelf.spec.gpuShare) && self.spec.gpuShare == oldSelf.spec.gpuShare
-            : !has(oldSelf.spec.gpuShare)) && (has(self.spec.migProfile) ? has(oldSelf.spec.migProfile)
-            && self.spec.migProfile == oldSelf.spec.migProfile : !has(oldSelf.spec.migProfile)) && (has(self.spec.topology)
-            ? has(oldSelf.spec.topology) && self.spec.topology == oldSelf.spec.topology : !has(oldSelf.spec.topology))
-            && (has(self.spec.model) ? has(oldSelf.spec.model) && self.spec.model == oldSelf.spec.model
-            : !has(oldSelf.spec.model)) && (has(self.spec.network) ? has(oldSelf.spec.network) && self.spec.network
-            == oldSelf.spec.network : !has(oldSelf.spec.network)) && (has(self.spec.distributed) ? has(oldSelf.spec.distributed)
-            && self.spec.distributed == oldSelf.spec.distributed : !has(oldSelf.spec.distributed)) &&
-            (has(self.spec.roles) ? has(oldSelf.spec.roles) && self.spec.roles == oldSelf.spec.roles :
-            !has(oldSelf.spec.roles)) && (has(self.spec.kubeflow) ? has(oldSelf.spec.kubeflow) && self.spec.kubeflow
+        - rule: 'self.spec == oldSelf.spec || oldSelf.?status.?attempts.orValue([]).size() == 0 && !oldSelf.?status.?colony.hasValue()
+            || (has(self.spec.type) ? has(oldSelf.spec.type) && self.spec.type == oldSelf.spec.type :
+            !has(oldSelf.spec.type)) && (has(self.spec.gpus) ? has(oldSelf.spec.gpus) && self.spec.gpus
+            == oldSelf.spec.gpus : !has(oldSelf.spec.gpus)) && (has(self.spec.image) ? has(oldSelf.spec.image)
+            && self.spec.image == oldSelf.spec.image : !has(oldSelf.spec.image)) && (has(self.spec.gpuType)
+            ? has(oldSelf.spec.gpuType) && self.spec.gpuType == oldSelf.spec.gpuType : !has(oldSelf.spec.gpuType))
+            && (has(self.spec.gpuTypes) ? has(oldSelf.spec.gpuTypes) && self.spec.gpuTypes == oldSelf.spec.gpuTypes
+            : !has(oldSelf.spec.gpuTypes)) && (has(self.spec.gpuShare) ? has(oldSelf.spec.gpuShare) &&
+            self.spec.gpuShare == oldSelf.spec.gpuShare : !has(oldSelf.spec.gpuShare)) && (has(self.spec.migProfile)
+            ? has(oldSelf.spec.migProfile) && self.spec.migProfile == oldSelf.spec.migProfile : !has(oldSelf.spec.migProfile))
+            && (has(self.spec.topology) ? has(oldSelf.spec.topology) && self.spec.topology == oldSelf.spec.topology
+            : !has(oldSelf.spec.topology)) && (has(self.spec.model) ? has(oldSelf.spec.model) && self.spec.model
+            == oldSelf.spec.model : !has(oldSelf.spec.model)) && (has(self.spec.network) ? has(oldSelf.spec.network)
+            && self.spec.network == oldSelf.spec.network : !has(oldSelf.spec.network)) && (has(self.spec.distributed)
+            ? has(oldSelf.spec.distributed) && self.spec.distributed == oldSelf.spec.distributed : !has(oldSelf.spec.distributed))
+            && (has(self.spec.roles) ? has(oldSelf.spec.roles) && self.spec.roles == oldSelf.spec.roles
+            : !has(oldSelf.spec.roles)) && (has(self.spec.kubeflow) ? has(oldSelf.spec.kubeflow) && self.spec.kubeflow
             == oldSelf.spec.kubeflow : !has(oldSelf.spec.kubeflow)) && (has(self.spec.command) ? has(oldSelf.spec.command)
             && self.spec.command == oldSelf.spec.command : !has(oldSelf.spec.command)) && (has(self.spec.args)
             ? has(oldSelf.spec.args) && self.spec.args == oldSelf.spec.args : !has(oldSelf.spec.args))
@@ -2336,17 +2341,18 @@ spec:
             == oldSelf.spec.nodeSelector : !has(oldSelf.spec.nodeSelector)) && (has(self.spec.tolerations)
             ? has(oldSelf.spec.tolerations) && self.spec.tolerations == oldSelf.spec.tolerations : !has(oldSelf.spec.tolerations))
             && (has(self.spec.affinity) ? has(oldSelf.spec.affinity) && self.spec.affinity == oldSelf.spec.affinity
-            : !has(oldSelf.spec.affinity)) && (has(self.spec.after) ? has(oldSelf.spec.after) && self.spec.after
-            == oldSelf.spec.after : !has(oldSelf.spec.after)) && (has(self.spec.sweep) ? has(oldSelf.spec.sweep)
-            && self.spec.sweep == oldSelf.spec.sweep : !has(oldSelf.spec.sweep)) && (has(self.spec.queueName)
-            ? has(oldSelf.spec.queueName) && self.spec.queueName == oldSelf.spec.queueName : !has(oldSelf.spec.queueName))
-            && (has(self.spec.priorityClassName) ? has(oldSelf.spec.priorityClassName) && self.spec.priorityClassName
-            == oldSelf.spec.priorityClassName : !has(oldSelf.spec.priorityClassName)) && (has(self.spec.succeedsWhen)
-            ? has(oldSelf.spec.succeedsWhen) && self.spec.succeedsWhen == oldSelf.spec.succeedsWhen :
-            !has(oldSelf.spec.succeedsWhen)) && (has(self.spec.cleanPodPolicy) ? has(oldSelf.spec.cleanPodPolicy)
-            && self.spec.cleanPodPolicy == oldSelf.spec.cleanPodPolicy : !has(oldSelf.spec.cleanPodPolicy))
-            && (has(self.spec.ttlSecondsAfterFinished) ? has(oldSelf.spec.ttlSecondsAfterFinished) &&
-            self.spec.ttlSecondsAfterFinished == oldSelf.spec.ttlSecondsAfterFinished : !has(oldSelf.spec.ttlSecondsAfterFinished))
+            : !has(oldSelf.spec.affinity)) && (has(self.spec.colony) ? has(oldSelf.spec.colony) && self.spec.colony
+            == oldSelf.spec.colony : !has(oldSelf.spec.colony)) && (has(self.spec.after) ? has(oldSelf.spec.after)
+            && self.spec.after == oldSelf.spec.after : !has(oldSelf.spec.after)) && (has(self.spec.sweep)
+            ? has(oldSelf.spec.sweep) && self.spec.sweep == oldSelf.spec.sweep : !has(oldSelf.spec.sweep))
+            && (has(self.spec.queueName) ? has(oldSelf.spec.queueName) && self.spec.queueName == oldSelf.spec.queueName
+            : !has(oldSelf.spec.queueName)) && (has(self.spec.priorityClassName) ? has(oldSelf.spec.priorityClassName)
+            && self.spec.priorityClassName == oldSelf.spec.priorityClassName : !has(oldSelf.spec.priorityClassName))
+            && (has(self.spec.succeedsWhen) ? has(oldSelf.spec.succeedsWhen) && self.spec.succeedsWhen
+            == oldSelf.spec.succeedsWhen : !has(oldSelf.spec.succeedsWhen)) && (has(self.spec.cleanPodPolicy)
+            ? has(oldSelf.spec.cleanPodPolicy) && self.spec.cleanPodPolicy == oldSelf.spec.cleanPodPolicy
+            : !has(oldSelf.spec.cleanPodPolicy)) && (has(self.spec.ttlSecondsAfterFinished) ? has(oldSelf.spec.ttlSecondsAfterFinished)
+            && self.spec.ttlSecondsAfterFinished == oldSelf.spec.ttlSecondsAfterFinished : !has(oldSelf.spec.ttlSecondsAfterFinished))
             && (has(self.spec.retryLimit) ? has(oldSelf.spec.retryLimit) && self.spec.retryLimit == oldSelf.spec.retryLimit
             : !has(oldSelf.spec.retryLimit)) && (has(self.spec.timeout) ? has(oldSelf.spec.timeout) &&
             self.spec.timeout == oldSelf.spec.timeout : !has(oldSelf.spec.timeout)) && (has(self.spec.workloadKind)
@@ -2355,6 +2361,9 @@ spec:
           message: this job has started, so only priority and suspend can change, and storageRetain; use
             gryvia rerun, or submit the new spec under another name
           fieldPath: .spec
+        - rule: has(self.spec.colony) == has(oldSelf.spec.colony)
+          message: a stored job cannot move to a colony, or back; submit it again
+          fieldPath: .spec.colony
         - rule: '!(oldSelf.?status.?phase.orValue('''') in [''Succeeded'', ''Failed'', ''Cancelled'',
             ''Rejected'']) || has(self.status) && (has(self.status.phase) ? has(oldSelf.status.phase)
             && self.status.phase == oldSelf.status.phase : !has(oldSelf.status.phase))'

@@ -139,7 +139,6 @@ def test_without_the_right_to_store_a_companion_no_job_is_stored(cluster, user):
 
 
 REFUSED = {
-    "example-ddp-cpu-job.yaml": "there is no colony",
     "training_v1_ddpjob.empty-spec.yaml": "spec.image: missing",
 }
 

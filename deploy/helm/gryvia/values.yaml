@@ -125,6 +125,14 @@ jobAdapter:
 kueue:
   enabled: false
 
+# Lets jobs run in other Gryvia clusters, each of which a GryviaColony names.
+colonies:
+  enabled: false
+  # The Secrets of this namespace that hold their kubeconfigs. The ai-operator may read no other.
+  secrets: [gryvia-colonies]
+  # How often each is checked, and how often at most a job's logs are copied from it.
+  pollSeconds: 3
+
 checkpoints:
   # How often a running trainer's step is written to its job's status.
   progressSeconds: 30
@@ -195,6 +203,7 @@ networkPolicy:
   # Who may connect to NATS besides the services. Empty allows everyone, in the cluster and outside.
   busFrom: []
   # A policy cannot name the API server, only its port: `kubectl get endpointslice kubernetes`.
+  # The colonies' ports must be among these too.
   apiServerPorts: [443, 6443, 8443, 16443]
 
 monitoring:

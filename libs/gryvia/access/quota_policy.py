@@ -123,7 +123,10 @@ def policy_spec(new_jobs: Json) -> Json:
         "failurePolicy": "Ignore",
         "paramKind": {"apiVersion": kinds.QUOTA.api_version, "kind": kinds.QUOTA.name},
         "matchConstraints": {"resourceRules": [new_jobs]},
-        "matchConditions": [{"name": "its-quota", "expression": is_its_quota}],
+        "matchConditions": [
+            {"name": "its-quota", "expression": is_its_quota},
+            {"name": "runs-here", "expression": "!has(object.spec.colony)"},
+        ],
         "variables": [{"name": name, "expression": cel} for name, cel in _VARIABLES.items()],
         "validations": _VALIDATIONS,
     }

@@ -162,5 +162,6 @@ CLUSTER_VIEWER_RIGHTS = (
     _cluster(kinds.BUDGET, "get list watch"),
     _cluster(kinds.GPU_SKU, "get list watch"),
     _cluster(kinds.GPU_NODE, "get list watch"),
+    _cluster(kinds.COLONY, "get list watch"),
     _cluster(kinds.STORAGE_CLASS, "get list watch"),
 )

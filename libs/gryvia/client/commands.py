@@ -119,4 +119,5 @@ def _stored(reply: Reply, body: Json) -> JobHandle:
         uid=reply.uid or "",
         phase=reply.phase or Phase.PENDING,
         volume=volume_of(name, body["spec"]),
+        colony=body["spec"].get("colony"),
     )

@@ -53,6 +53,10 @@ def obstacle(job: AIJob, down: Collection[Service] | None, now: datetime) -> str
     awaited = Wait.AWAITING_ADMISSION if untouched else status.wait
     if down and Service.AI_OPERATOR in down:
         return f"the {Service.AI_OPERATOR} is down"
+    if job.spec.colony:
+        if awaited is Wait.AWAITING_COLONY or (status.colony and status.colony.problem):
+            return f"the colony {job.spec.colony} is out of reach"
+        return None
     if job.wants_cancel or job.spec.suspend or job.is_deleting:
         return None  # stopping needs nobody else
     if awaited is Wait.BUS_DOWN:

@@ -34,6 +34,7 @@ class JobHandle:
     """When the handle was made."""
     volume: str | None = None
     """The claim that it has at `/data`."""
+    colony: str | None = None
 
     @classmethod
     def of(cls, raw: Json) -> Self:
@@ -45,11 +46,22 @@ class JobHandle:
             uid=metadata["uid"],
             phase=next((known for known in Phase if known == phase), Phase.PENDING),
             volume=volume_of(name, raw.get("spec", {})),
+            colony=raw.get("spec", {}).get("colony"),
         )
 
 
 def volume_of(name: str, spec: Json) -> str | None:
     return spec.get("storageClaim") or (names.data_claim(name) if spec.get("storage") else None)
+
+
+def at_home(job: AIJob) -> AIJob:
+    """For what needs its pods."""
+    if colony := job.spec.colony:
+        raise InvalidError(
+            f"{job.name} runs in the colony {colony}, and only its status and logs come here."
+            " With credentials for that cluster, choose it with --context."
+        )
+    return job
 
 
 def checked_name(what: str, name: str) -> str:

@@ -44,6 +44,8 @@ class Outlooks:
         self._told: set[str] = set()
 
     def why(self, job: AIJob) -> Outlook:
+        if job.spec.colony:
+            return Outlook.in_colony(job, self._link.api.now())
         if not job.status.phase.is_final:
             self._mention_outage()
             answer = self._ask(job.namespace, "why", WhyQuery(name=job.name))
@@ -59,6 +61,9 @@ class Outlooks:
         manifest = job.to_json()
         if len(json.dumps(manifest, ensure_ascii=False).encode()) > MAX_JOB_BYTES:
             raise errors.InvalidError(f"a job has at most {MAX_JOB_BYTES // 1024} KiB")
+        if job.spec.colony:
+            outlook = Outlook.in_colony(job, self._link.api.now(), is_stored=False)
+            return outlook.model_copy(update={"namespace": namespace})
         self._mention_outage()
         answer = self._ask(namespace, "preview", PreviewQuery(job=manifest))
         return (answer and answer.outlook) or Outlook(

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from gryvia.client.errors import ForbiddenError, InvalidError, NotFoundError
-from gryvia.client.jobs import parse_all
+from gryvia.client.jobs import at_home, parse_all
 from gryvia.client.link import Link
 from gryvia.client.prometheus import Prometheus, Queries, asking
 from gryvia.insight import dcgm, gpu_use
@@ -33,7 +33,7 @@ def read_profile(
     prometheus: Prometheus | str | None,
 ) -> Profile:
     _check(last, gpu_type, gpu_count)
-    attempt = _attempt(job, number)
+    attempt = _attempt(at_home(job), number)
     window = window_of(job, attempt, last, link.api.now())
     source = Source()
     use: dict[int, list[gpu_use.GpuUse]] = {}

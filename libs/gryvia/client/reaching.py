@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING
 
-from gryvia.client import logs, merged_logs
-from gryvia.client.jobs import JobHandle
+from gryvia.client import colony_logs, logs, merged_logs
+from gryvia.client.jobs import JobHandle, at_home
 from gryvia.client.link import Link
 from gryvia.client.pods import running_pod
 from gryvia.client.remote import RemoteCommand
@@ -55,6 +55,9 @@ class Reaching(ABC):
     ) -> Iterator[bytes]:
         """The lines as they were written. While following, `on_change` sees the job change."""
         stored, choice = self.get(job), logs.Choice(attempt, tail, container)
+        if stored.spec.colony:
+            copied = colony_logs.lines(self._link, stored, replica, choice, follow, on_change)
+            return (line.text for line in copied)
         if not follow:
             return logs.read(self._link, stored, replica, choice)
         logs.check(stored, replica, choice)
@@ -73,6 +76,8 @@ class Reaching(ABC):
     ) -> Iterator[merged_logs.LogLine]:
         """Every replica's lines as they were written, each with its rank. `tail` is per rank."""
         stored, choice = self.get(job), logs.Choice(attempt, tail, container)
+        if stored.spec.colony:
+            return colony_logs.lines(self._link, stored, None, choice, follow, on_change)
         if follow:
             return merged_logs.follow(self._link, stored, choice, on_change)
         return merged_logs.read(self._link, stored, choice)
@@ -100,7 +105,7 @@ class Reaching(ABC):
         tty: bool = False,
     ) -> RemoteCommand:
         """Start a command in a replica, to stream its input and output."""
-        pod = running_pod(self._link, self.get(job), replica, container)
+        pod = running_pod(self._link, at_home(self.get(job)), replica, container)
         return RemoteCommand(self._link, pod, command, tty=tty)
 
     def port_forward(
@@ -115,7 +120,7 @@ class Reaching(ABC):
         """Lead a local port to one of the job's, by default its first, in a ready replica."""
         from gryvia.client.forwarding import Forward
 
-        return Forward(self._link, self.get(job), port, local_port, address, replica)
+        return Forward(self._link, at_home(self.get(job)), port, local_port, address, replica)
 
     def download(
         self,
@@ -130,7 +135,7 @@ class Reaching(ABC):
         """Copy a file or folder out of a job, as `cp -r` would. The job need not be running."""
         from gryvia.client.transfers import Transfer
 
-        transfer = Transfer(self._link, self.get(job), replica, container, on_progress)
+        transfer = Transfer(self._link, at_home(self.get(job)), replica, container, on_progress)
         return transfer.download(source, os.fspath(destination))
 
     def upload(
@@ -146,5 +151,5 @@ class Reaching(ABC):
         """Copy a file or folder into a job, as `cp -r` would. The job need not be running."""
         from gryvia.client.transfers import Transfer
 
-        transfer = Transfer(self._link, self.get(job), replica, container, on_progress)
+        transfer = Transfer(self._link, at_home(self.get(job)), replica, container, on_progress)
         return transfer.upload(os.fspath(source), destination)

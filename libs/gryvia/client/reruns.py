@@ -6,6 +6,8 @@ from gryvia.client.link import Link
 from gryvia.client.reading import Values, as_invalid, texts_of
 from gryvia.formats.parameters.reruns import rerun_name, rerun_of
 from gryvia.schema.job import AIJob
+from gryvia.schema.job_status import Phase
+from gryvia.schema.posting import Stage
 from gryvia.schema.submission import Submission
 
 
@@ -23,6 +25,13 @@ def prepared(link: Link, job: AIJob, name: str | None, values: Values | None) ->
     return new
 
 
+def _has_stopped(job: AIJob) -> bool:
+    status, twin = job.status, job.status.colony
+    if twin and twin.stage is Stage.FOLLOWING:
+        return not twin.placed_at and (status.phase.is_final or status.phase is Phase.SUSPENDED)
+    return not status.active_attempt
+
+
 def _at_rest(link: Link, job: AIJob) -> AIJob:
     """Once its pods are gone, so that its last commit is there and nothing else is written."""
     if job.is_deleting:
@@ -32,8 +41,8 @@ def _at_rest(link: Link, job: AIJob) -> AIJob:
             f"{job.name} is still {job.status.phase}, and its rerun would work on the same files;"
             f" wait for it, or first run: gryvia cancel {job.name}"
         )
-    if job.status.active_attempt:
+    if not _has_stopped(job):
         link.notify(f"waiting for the pods of {job.name} to stop.")
         handle = JobHandle.of(job.to_json())
-        *_, job = waiting.watch(link, [handle], lambda it: not it.status.active_attempt, None)
+        *_, job = waiting.watch(link, [handle], _has_stopped, None)
     return job

@@ -74,7 +74,9 @@ def _fate(
 ) -> VolumeFate | None:
     holders = [user for user in users if user.job.volume == claim]
     retained = any(user.retains for user in holders)
-    if stored and claim in stored:
+    if any(user.job.colony for user in holders):
+        pass  # it is there, where its owners cannot be read
+    elif stored and claim in stored:
         owners = stored[claim].get("ownerReferences", [])
         is_owned = any(owner["kind"] == AI_JOB.name for owner in owners)
         if not (is_owned or any(user.job.uid in deleted for user in holders)):

@@ -13,6 +13,7 @@ from gryvia.client.link import Link
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import AI_JOB, Json
 from gryvia.schema.names import Service
+from gryvia.schema.posting import Stage
 from gryvia.schema.units import format_duration
 
 TICK_SECONDS = 3
@@ -29,6 +30,8 @@ def is_settled(job: AIJob) -> bool:
     status = job.status
     if not status.phase.is_final or status.active_attempt:
         return False
+    if status.colony:
+        return status.colony.stage is not Stage.FOLLOWING
     counted = status.cost.attempts if status.cost else []
     return not status.attempts or status.attempts[-1].number in counted
 
@@ -94,10 +97,14 @@ def wait_until_gone(link: Link, jobs: Sequence[JobHandle], seconds: float) -> No
             next_check = time.monotonic() + TICK_SECONDS - 1
             is_down = Service.AI_OPERATOR in (services_down(link) or ())
             patience.endure("the ai-operator, which stops the pods, is down" if is_down else None)
-    states = [f"{job.name} is still being deleted" for job in left]
+    states = [f"{job.name} is still being deleted{_where(job)}" for job in left]
     raise WaitTimeoutError(
         f"after {format_duration(seconds)}, {_some(states)}. A job goes once its pods are gone."
     )
+
+
+def _where(job: JobHandle) -> str:
+    return f" in the colony {job.colony}" if job.colony else ""
 
 
 def _deadline(seconds: float | None) -> float:

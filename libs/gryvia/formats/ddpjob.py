@@ -9,7 +9,7 @@ from pydantic import Field
 from gryvia.formats.checks import parsed, section
 from gryvia.formats.conversion import Conversion, Format
 from gryvia.formats.documents import Document
-from gryvia.formats.problems import FieldPath, JobFileError, Problem, quoted
+from gryvia.formats.problems import FieldPath, JobFileError, Problem
 from gryvia.schema import kinds
 from gryvia.schema.base import Bool, Input, Int, Path
 from gryvia.schema.distributed import MAX_GPUS, MAX_NODES
@@ -26,6 +26,7 @@ _NEEDS_SHELL = re.compile(r"--?[\w-]+ .*|.*\$[{(A-Z_].*|[|>&;]+", re.DOTALL)
 _ORIGINS: dict[FieldPath, FieldPath] = {
     ("spec", "gpus"): ("spec", "nprocPerNode"),
     ("spec", "distributed"): ("spec", "parallelism"),
+    ("spec", "colony"): ("spec", "targetColony"),
 }
 
 
@@ -88,8 +89,9 @@ def _job_spec(spec: Spec) -> Json:
         "args": [_word(word) for word in spec.args],
         "succeedsWhen": "rank0",
         "retryLimit": RETRIES,
+        "colony": spec.target_colony or None,
     }
-    return {field: value for field, value in job.items() if value != []}
+    return {field: value for field, value in job.items() if value not in ([], None)}
 
 
 def _word(text: str) -> str:
@@ -99,12 +101,11 @@ def _word(text: str) -> str:
 
 
 def _problems(document: Document, spec: Spec) -> Iterator[Problem]:
-    if spec.target_colony:
+    if spec.target_colony and spec.wandb_api_key.strip():
         yield document.problem(
-            ("spec", "targetColony"),
-            f"there is no colony {quoted(spec.target_colony)}: this version of Gryvia runs a job"
-            " in the cluster that it is submitted to. Remove the field, and choose the cluster"
-            " with --context",
+            _KEY_PATH,
+            "does not travel to a colony. Remove it, keep the key in a Secret there, and name that"
+            " in the env of the job that `gryvia convert` prints",
         )
     if spec.script_path.startswith("-"):
         message = "must be a script's path, and torchrun would take this for an option"

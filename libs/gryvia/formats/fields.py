@@ -43,17 +43,10 @@ _INSTEAD = {
     "containers": _ONE_CONTAINER,
     "template": _ONE_CONTAINER,
 }
-_NOT_SUPPORTED = frozenset(
-    {
-        "spec.colony",
-    }
-)
 
 
 def explain_unknown(path: FieldPath, root: type[Input]) -> str:
     name = str(path[-1])
-    if root is AIJob and dotted(path) in _NOT_SUPPORTED:
-        return "not supported by this version of Gryvia; remove it"
     if name != name.strip() or not name.isprintable():
         return f"{quoted(name)} holds a character that only looks like a space; type it again"
     if root is AIJob and (advice := _INSTEAD.get(_folded(name))):

@@ -194,8 +194,8 @@ class _Reader:
 
     def _check_gpu_types(self, document: Document) -> None:
         """A typo is refused only if it leaves the job no type to run on."""
-        wanted = _wanted_types(section(document.value, "spec"))
-        offered = self._offered_types() if wanted else None
+        wanted = _wanted_types(spec := section(document.value, "spec"))
+        offered = self._offered_types() if wanted and not spec.get("colony") else None
         if offered is None:
             return
         lacking = {

@@ -74,6 +74,8 @@ class Prospects:
         self._cluster, self._now = forecaster.cluster, forecaster.now
 
     def why(self, job: AIJob) -> Outlook:
+        if job.spec.colony:
+            return Outlook.in_colony(job, self._now)
         outlook, summary = Outlook.of_status(job, self._now), JobSummary.of(job)
         if attempt := summary.active_attempt:
             outlook.price = Price.of(summary, attempt.gpu_type, self._money.skus)
@@ -87,6 +89,8 @@ class Prospects:
 
     def preview(self, job: AIJob) -> Outlook:
         """For a job that has all that the API server would give it, but is not stored."""
+        if job.spec.colony:
+            return Outlook.in_colony(job, self._now, is_stored=False)
         outlook = Outlook(namespace=job.namespace, name=job.name, as_of=self._now, message="")
         summary = JobSummary.of(job)
         ruling = self._refusal(summary, is_new=True) if summary.wants_to_run else None

@@ -16,6 +16,7 @@ from gryvia.schema.job_status import FINAL_PHASES, JobStatus
 from gryvia.schema.kinds import Json
 from gryvia.schema.kueue import KUEUE
 from gryvia.schema.meta import AGE, Column, Resource
+from gryvia.schema.posting import Stage
 from gryvia.schema.slices import Turn
 
 MAX_NAME = 52
@@ -116,10 +117,16 @@ class AIJob(Resource):
             {
                 # Every status write runs this too, so the cheap test comes first.
                 "rule": "self.spec == oldSelf.spec"
-                f" || oldSelf.?status.?attempts.orValue([]).size() == 0 || {unchanged}",
+                " || oldSelf.?status.?attempts.orValue([]).size() == 0"
+                f" && !oldSelf.?status.?colony.hasValue() || {unchanged}",
                 "message": "this job has started, so only priority and suspend can change, and"
                 " storageRetain; use gryvia rerun, or submit the new spec under another name",
                 "fieldPath": ".spec",
+            },
+            {
+                "rule": "has(self.spec.colony) == has(oldSelf.spec.colony)",
+                "message": "a stored job cannot move to a colony, or back; submit it again",
+                "fieldPath": ".spec.colony",
             },
             {
                 "rule": f"!(oldSelf.?status.?phase.orValue('') in {final})"
@@ -149,6 +156,8 @@ class AIJob(Resource):
         ttl, status = self.spec.ttl_seconds_after_finished, self.status
         if ttl is None or not status.completion_time or status.active_attempt:
             return None
+        if status.colony and status.colony.stage is Stage.FOLLOWING:
+            return None
         return status.completion_time + timedelta(seconds=ttl)
 
     @property
@@ -176,6 +185,8 @@ class AIJob(Resource):
     @property
     def placed_by(self) -> str | None:
         """Who decides when and where it runs, if not Gryvia's planner. Worded for a sentence."""
+        if self.spec.colony:
+            return f"the colony {self.spec.colony}"
         return KUEUE if self.status.kueue else None
 
     @property
@@ -200,7 +211,7 @@ class AIJob(Resource):
             [], EventType.SUBMITTED, self.created, "The job is stored."
         )
         deleted = self.metadata.deletion_timestamp
-        if deleted and not self.status.active_attempt:
+        if deleted and not self.status.holds_on:
             time = max(deleted, history[-1].time)
             return extended(history, EventType.DELETED, time, "The job is deleted.")
         return history

@@ -102,6 +102,8 @@ class JobSpec(Input):
     affinity: pod.Affinity | None = None
     """As in Kubernetes, less `namespaceSelector` and `matchLabelKeys`."""
 
+    colony: DnsLabel | None = None
+    """A GryviaColony. The job runs in that cluster, by its quotas and at its prices."""
     after: list[DnsLabel] = Field(default_factory=list, max_length=MAX_PREDECESSORS)
     """Jobs of this namespace that must succeed first. If one does not, this job is cancelled."""
     sweep: SweepMember | None = None

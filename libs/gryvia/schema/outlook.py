@@ -212,6 +212,17 @@ class Outlook(Record):
             provisioning=asked,
         )
 
+    @classmethod
+    def in_colony(cls, job: AIJob, now: datetime, *, is_stored: bool = True) -> Self:
+        """Of a job with `spec.colony`. Home knows neither line nor prices there."""
+        start = Start(message=f"When it starts, and its price, are up to {job.placed_by}.")
+        if is_stored:
+            outlook = cls.of_status(job, now)
+            return outlook.model_copy(update={"start": start if outlook.reason else None})
+        message = f"It would be sent to {job.placed_by}."
+        name = job.eventual_name
+        return cls(namespace=job.namespace, name=name, as_of=now, message=message, start=start)
+
 
 class Waiter(Record):
     """A job that wants to run, and does not yet."""

@@ -32,7 +32,3 @@ class Posting(Record):
     """What the colony charges, at its prices."""
     problem: str | None = None
     """Why there is no news of the twin now."""
-
-    @property
-    def is_over(self) -> bool:
-        return self.stage in (Stage.SETTLED, Stage.GONE)

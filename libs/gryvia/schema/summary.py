@@ -44,7 +44,7 @@ class JobSummary(Record):
     """Why it has no nodes."""
     wants_to_run: bool = True
     """False once it has finished, and while it is suspended, is being cancelled or deleted, or
-    waits for `spec.after` or for its turn in a sweep."""
+    waits for `spec.after` or for its turn in a sweep. Always false for a job of a colony."""
     placed_by: str | None = None
     """Who decides when and where it runs, if not Gryvia's planner, such as `Kueue`. It is then in
     no line, waits for no cap and yields to no job. Budgets and never-allowed rules still hold."""
@@ -60,7 +60,7 @@ class JobSummary(Record):
     def of(cls, job: AIJob, demand: Demand | None = None) -> Self:
         status = job.status
         ending = status.phase.is_final or job.is_deleting or job.wants_cancel
-        wants_to_run = not (ending or job.spec.suspend or job.is_gated)
+        wants_to_run = not (ending or job.spec.suspend or job.is_gated or job.spec.colony)
         progress = status.checkpoint.progress if status.checkpoint else []
         return cls(
             namespace=job.namespace,

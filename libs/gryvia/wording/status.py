@@ -33,6 +33,7 @@ def facts(job: AIJob, now: datetime) -> dict[str, str | int | None]:
         "Message": status.message or unseen,
         "Note": status.notice,
         "Kueue": _hand_over(status.kueue) if status.kueue else None,
+        "Colony": _colony(job),
         "Sweep": spec.sweep.name if spec.sweep else None,
         "After": ", ".join(spec.after),
         "Rerun of": job.metadata.annotations.get(names.RERUN_ANNOTATION),
@@ -77,6 +78,13 @@ def _submitter(job: AIJob) -> str | None:
     return f"{'verified' if by.verified else 'claimed'} as {by.name}"
 
 
+def _colony(job: AIJob) -> str | None:
+    twin = job.status.colony
+    attempt = f", attempt {twin.attempt}" if twin and twin.attempt else ""
+    reach = ", out of reach" if twin and twin.problem else ""
+    return job.spec.colony and f"{job.spec.colony}{attempt}{reach}"
+
+
 def _source(job: AIJob) -> str | None:
     source = job.metadata.annotations.get(SOURCE_ANNOTATION)
     return f"{source}, {ddpjob_status.phase_of(job)}" if source == DDP_JOB.name else source
@@ -99,8 +107,9 @@ def _step(job: AIJob) -> str | None:
 
 
 def _cost(job: AIJob) -> str | None:
-    cost = job.status.cost
+    cost = job.status.charges
     if not cost or not words.cost_of(job):
         return None
+    where = f", charged in {job.placed_by}" if job.spec.colony else ""
     so_far = ", without the present attempt" if job.status.active_attempt else ""
-    return f"{words.cost_of(job)} for {figure(cost.gpu_hours)} GPU-hours{so_far}"
+    return f"{words.cost_of(job)} for {figure(cost.gpu_hours)} GPU-hours{so_far}{where}"

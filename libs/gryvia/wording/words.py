@@ -40,7 +40,7 @@ def money(costs: Mapping[str, Decimal], unpriced_hours: Decimal) -> str:
 
 
 def cost_of(job: AIJob) -> str:
-    if not (cost := job.status.cost):
+    if not (cost := job.status.charges):
         return ""
     priced = {cost.currency: cost.total} if cost.currency and cost.total is not None else {}
     return money(priced, cost.unpriced_gpu_hours)
@@ -90,9 +90,11 @@ def _share(spec: JobSpec) -> str:
 def run_time(job: AIJob, now: datetime) -> str:
     """Over all attempts; empty if the job has never been placed."""
     status = job.status
-    if not status.attempts:
+    if not (status.attempts or (status.colony and status.colony.attempt)):
         return ""
     seconds = status.run_seconds
+    if status.colony and status.colony.placed_at:
+        seconds += (now - status.colony.placed_at).total_seconds()
     if active := status.active_attempt:
         seconds += (now - active.scheduled_at).total_seconds()
     return format_duration(seconds)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import structlog
 
+from gryvia.ai_operator.colonies.controller import Colonies
 from gryvia.ai_operator.copy_pods import CopyPods
 from gryvia.ai_operator.desk import Desk
 from gryvia.ai_operator.fault_records import FaultRecords
@@ -72,6 +73,7 @@ class AIOperator:
         self._heirlooms = Heirlooms(context.kube)
         self._templates = Templates(context.kube)
         self._gpu_nodes = GpuNodes(context.kube, self._scheduler.inventory)
+        self._colonies = Colonies(context.kube, self._jobs, self._queue.add, settings)
         self._desk = Desk(context)
         self._copy_pods = CopyPods(context.kube, self._jobs)
         self._subscriptions = Subscriptions(context, settings)
@@ -99,7 +101,7 @@ class AIOperator:
         await self._hearing.guards.synced.wait()
         self._is_working = True
         parts = (self._scheduler, self._queue, self._kube_events, self._faults, self._exporter)
-        others = (self._heirlooms, self._templates, self._gpu_nodes)
+        others = (self._heirlooms, self._templates, self._gpu_nodes, self._colonies)
         await run_together(*(part.run() for part in (*parts, *others)))
 
     def _read(self, raw: Json) -> Stored:
@@ -192,11 +194,11 @@ class AIOperator:
         if not (stored := self._jobs.get(uid)):
             return
         job = stored.job
-        if job.is_deleting and not job.status.active_attempt:
+        if job.is_deleting and not job.status.holds_on:
             await self._let_go(job)
         elif not (job.is_deleting or FINALIZER in job.metadata.finalizers):
             await self._set_finalizers(job, [*job.metadata.finalizers, FINALIZER])
-        elif job.expires:
+        elif job.expires and not job.is_deleting:
             await self._expire(job, job.expires)
         else:
             await self._step(stored)
@@ -211,7 +213,8 @@ class AIOperator:
         job, now = stored.job, clock.now()
         self._bid(stored, now)  # time alone may have changed it
         facts = self._kueue.inform(stored, self._facts(stored, now))
-        plan = decide(job, facts, self._settings)
+        decide_on = self._colonies.decide if job.spec.colony else decide
+        plan = decide_on(job, facts, self._settings)
         if plan.wake_at:
             self._queue.add_after(job.uid, (plan.wake_at - now).total_seconds())
         if plan.status != job.status:

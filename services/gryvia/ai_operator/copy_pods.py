@@ -52,7 +52,7 @@ class CopyPods:
             self._queue.add(job.uid)
 
     async def _reconcile(self, uid: str) -> None:
-        if not (stored := self._jobs.get(uid)) or stored.problem:
+        if not (stored := self._jobs.get(uid)) or stored.problem or stored.job.spec.colony:
             return
         job, now, started = stored.job, clock.now(), self._started[uid]
         requests = copies.requests_of(job)

@@ -27,6 +27,10 @@ class OperatorSettings(Settings):
     """How long a node may be silent before an unguarded job leaves it. At least 3 heartbeats."""
     node_fault_seconds: float = Field(3600, gt=0, le=2_592_000)
     """How long a failed job counts against its node."""
+    colonies: bool = False
+    """Whether jobs may run in GryviaColonies."""
+    colony_poll_seconds: float = Field(3, ge=0.1, le=600)
+    """How often a colony is checked, and how often at most a job's logs are copied from it."""
     subscription_ack_seconds: float = Field(30, ge=1, le=3600)
     """How long a new durable subscription has to acknowledge an event before it comes again."""
     subscription_expiry_hours: float = Field(336, gt=0, le=87_600)

@@ -25,7 +25,7 @@ def read_job(raw: Json, known: Stored | None = None) -> Stored:
     try:
         job = AIJob.model_validate(raw)
     except ValidationError as error:
-        if raw.get("status", {}).get("attempts"):
+        if any(raw.get("status", {}).get(key) for key in ("attempts", "colony")):
             raise  # its pods are left alone, and counted like anyone's
         # With a spec that asks for nothing, it is rejected and announced like any other job.
         job = AIJob.model_validate(raw | {"spec": _EMPTY_SPEC})

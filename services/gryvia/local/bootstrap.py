@@ -4,12 +4,13 @@ import json
 import re
 from importlib.metadata import version
 
-from gryvia.access import adapter, policies, roles
+from gryvia.access import adapter, colonies, policies, roles
 from gryvia.access.installation import Installation
 from gryvia.local.api import AdminApi, ApiError
 from gryvia.local.options import LOCAL_NODE_LABEL, PROVISIONER
 from gryvia.local.state import State
 from gryvia.schema import adapted
+from gryvia.schema.colony import DEFAULT_SECRET
 from gryvia.schema.crds import all_crds
 from gryvia.schema.kinds import (
     AI_JOB,
@@ -69,12 +70,15 @@ def install_access(api: AdminApi, state: State) -> None:
         roles.user_role(map(adapter.user_right, adapted.KINDS if state.job_adapter else ())),
         *roles.common_manifests(SYSTEM_NAMESPACE),
         *roles.keeper_manifests(SYSTEM_NAMESPACE),
+        colonies.sender_role(),
         *policies.guarding_manifests(SYSTEM_NAMESPACE),
         *policies.stamping_manifests(SYSTEM_NAMESPACE, MUTATING_POLICY.api_version),
         *(policies.served_manifests(served) if served else []),
     ]
     for namespace in served or [None]:
         manifests += roles.served_bindings(SYSTEM_NAMESPACE, namespace)
+    if state.env.get("GRYVIA_COLONIES") == "true":
+        manifests += colonies.home_manifests(SYSTEM_NAMESPACE, [DEFAULT_SECRET])
     if state.job_adapter:
         manifests += adapter.common_manifests(SYSTEM_NAMESPACE)
         manifests += [adapter.served_binding(SYSTEM_NAMESPACE, each) for each in served or [None]]

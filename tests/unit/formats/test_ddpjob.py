@@ -53,7 +53,7 @@ def test_a_cpu_job_keeps_its_processes_and_takes_no_gpu():
 
 
 REFUSED = {
-    "colony": (ddp("targetColony: far"), ':8 spec.targetColony: there is no colony "far"'),
+    "colony": (ddp("targetColony: Far.Away"), ":8 spec.targetColony: "),
     "typo": (ddp("paralelism: 2"), ':8 spec.paralelism: no such field. Did you mean "parallelism"'),
     "no pods": (ddp("parallelism: 0"), ":8 spec.parallelism: 0 is too small"),
     "quoted": (ddp('parallelism: "2"'), ":8 spec.parallelism: must be a number, not text; write 2"),

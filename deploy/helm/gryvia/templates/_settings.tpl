@@ -52,6 +52,8 @@
     "IMAGE_PULL_SECONDS" $own.imagePullSeconds
     "NODE_LOSS_SECONDS" $own.nodeLossSeconds
     "NODE_FAULT_SECONDS" $own.nodeFaultSeconds
+    "COLONIES" $.Values.colonies.enabled
+    "COLONY_POLL_SECONDS" $.Values.colonies.pollSeconds
     "SUBSCRIPTION_ACK_SECONDS" $own.subscriptionAckSeconds
     "SUBSCRIPTION_EXPIRY_HOURS" $own.subscriptionExpiryHours
   ) $settings }}

@@ -499,6 +499,8 @@ spec:
   matchConditions:
   - name: its-quota
     expression: request.namespace in params.spec.?namespaces.orValue([])
+  - name: runs-here
+    expression: '!has(object.spec.colony)'
   variables:
   - name: asked
     expression: 'object.spec.?gpuType.orValue('''') != '''' ? [object.spec.gpuType] : object.spec.?gpuTypes.orValue([])'

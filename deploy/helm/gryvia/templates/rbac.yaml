@@ -274,6 +274,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - gryvia.io
+  resources:
+  - gryviacolonies
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
   - storage.k8s.io
   resources:
   - storageclasses
@@ -1607,6 +1615,123 @@ subjects:
   namespace: {{ quote $.Release.Namespace }}
   name: gryvia-job-adapter
 {{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gryvia-colony-sender
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - gryvia.io
+  resources:
+  - gryviaaijobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
+  - pods/log
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - create
+{{- if .Values.colonies.enabled }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gryvia-ai-operator-colonies
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - gryvia.io
+  resources:
+  - gryviacolonies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - gryvia.io
+  resources:
+  - gryviacolonies/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gryvia-ai-operator-colonies
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-colonies
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gryvia-ai-operator-colonies
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  {{- range $.Values.colonies.secrets }}
+  - {{ quote . }}
+  {{- end }}
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gryvia-ai-operator-colonies
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gryvia-ai-operator-colonies
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
 {{- end }}
 {{- if .Values.kueue.enabled }}
 ---

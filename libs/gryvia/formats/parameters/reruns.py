@@ -58,8 +58,9 @@ def _copy(job: AIJob, name: str) -> Json:
         spec.pop(field, None)
     if job.awaited:
         spec["after"] = job.awaited
-    if job.status.attempts:  # otherwise it has made neither a volume nor a checkpoint
-        own = names.checkpoint_folder(job.name, job.uid)
+    twin = job.status.colony
+    if job.status.attempts or (twin and twin.attempt):  # else it has no volume and no checkpoint
+        own = names.checkpoint_folder(job.name, (twin and twin.uid) or job.uid)
         spec["resumeFrom"] = [own, *job.spec.resume_from][:MAX_ANCESTORS]
         if job.data_claim:
             spec["storageClaim"] = job.data_claim

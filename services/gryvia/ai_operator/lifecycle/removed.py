@@ -16,7 +16,8 @@ def last_word(job: AIJob, facts: Facts, settings: OperatorSettings) -> AIJob:
     """
     deleted_at = job.metadata.deletion_timestamp or facts.now
     metadata = job.metadata.model_copy(update={"deletion_timestamp": deleted_at})
-    deleted = job.model_copy(update={"metadata": metadata})
+    status = job.status.model_copy(update={"colony": None})  # a twin there is left to itself
+    deleted = job.model_copy(update={"metadata": metadata, "status": status})
     ended = replace(
         facts,
         members=[replace(m, seen=facts.now, gone=True) if m.is_live else m for m in facts.members],

@@ -15,7 +15,8 @@ def suspend(name: str) -> None:
 
     with options.connect() as client:
         client.suspend(job := client.handle(name))
-        show(f"Suspended {name}.")
+        done = f"Asked the colony {job.colony} to suspend" if job.colony else "Suspended"
+        show(f"{done} {name}.")
         warn_of_outage(client, job)
 
 
@@ -53,6 +54,8 @@ def cancel(names: tuple[str, ...], selector: str | None, yes: bool) -> None:
             phase = job.phase if job.phase.is_final else client.cancel(job)
             if phase.is_final:
                 notice(f"{job.name} has already finished, and stays {phase}.")
+            elif job.colony:
+                show(f"Asked the colony {job.colony} to cancel {job.name}.")
             else:
                 show(f"Cancelled {job.name}.")
         if unfinished:

@@ -56,7 +56,8 @@ def cancel(name: str, yes: bool) -> None:
             notice(f"every job of the sweep {name} has already finished.")
             return
         confirm(f"Cancel {count(len(unfinished), 'job')} of the sweep {name}?", yes=yes)
-        show(f"Cancelled {count(len(client.sweeps.cancel(found)), 'job')} of the sweep {name}.")
+        done = "Asked to cancel" if any(job.spec.colony for job in unfinished) else "Cancelled"
+        show(f"{done} {count(len(client.sweeps.cancel(found)), 'job')} of the sweep {name}.")
         warn_of_outage(client, client.handle(unfinished[0]))
 
 

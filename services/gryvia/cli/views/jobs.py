@@ -43,8 +43,8 @@ def outcome(job: AIJob) -> str:
     line = f"{job.name} {paint(status.phase, marks.phase(job).colour)}"
     if ran := words.run_time(job, status.completion_time or datetime.now(UTC)):
         line += f" after {ran}"
-    if status.cost and (cost := words.cost_of(job)):
-        line += f" ({figure(status.cost.gpu_hours)} GPU-hours, {plain(cost)})"
+    if status.charges and (cost := words.cost_of(job)):
+        line += f" ({figure(status.charges.gpu_hours)} GPU-hours, {plain(cost)})"
     is_expected = status.phase is Phase.SUCCEEDED or (
         status.phase is Phase.CANCELLED and job.wants_cancel
     )
