@@ -21,6 +21,7 @@ from gryvia.console.rendering import Page
 EVENT_STREAM = "text/event-stream"
 PAUSE_SECONDS = 0.3
 """The least time between two updates, so that a burst of changes shares one."""
+LONGEST_REST = 4
 STREAM_SECONDS = 60
 """The browser then asks again, and so has to show again that it is signed in."""
 CLOSING = web.AppKey("closing", asyncio.Event)
@@ -47,7 +48,7 @@ async def serve(
     sent = None
     with suppress(ConnectionError):
         while not closing.is_set():
-            seen, due = changes(), time.monotonic() + every
+            seen, began = changes(), time.monotonic()
             update = await asyncio.to_thread(_update, request, view)
             event, text = ("beat", "") if update == sent and update[0] == "page" else update
             await stream.write(_event(event, text))
@@ -57,7 +58,9 @@ async def serve(
                 await stream.write(_event("renew", ""))
                 break
             sent = update
-            await asyncio.sleep(PAUSE_SECONDS)
+            # A page that is costly to make is made less often.
+            await asyncio.sleep(PAUSE_SECONDS + min(2 * (time.monotonic() - began), LONGEST_REST))
+            due = began + every
             while time.monotonic() < due and changes() == seen and not closing.is_set():  # noqa: ASYNC110
                 await asyncio.sleep(PAUSE_SECONDS)
     return stream

@@ -10,6 +10,7 @@ from gryvia.console.rendering import Handler, Page, respond
 
 _KINDS = {
     errors.ForbiddenError: (HTTPStatus.FORBIDDEN, "You lack the right to this"),
+    errors.JobDeletedError: (HTTPStatus.NOT_FOUND, "This job is gone"),
     errors.NotFoundError: (HTTPStatus.NOT_FOUND, "Not found"),
     errors.InvalidError: (HTTPStatus.BAD_REQUEST, "That cannot be done"),
     errors.ConflictError: (HTTPStatus.CONFLICT, "That cannot be done now"),

@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import jinja2
 from aiohttp import web
 
+from gryvia.console.charts import percent
 from gryvia.console.viewer import VIEWER
 from gryvia.schema.words import count, figure
-from gryvia.wording import words
+from gryvia.wording import outlook, words
 
 ZONE_COOKIE = "gryvia_zone"
 
@@ -25,7 +26,8 @@ TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 TEMPLATES.filters |= {"age": words.age, "clock": words.clock, "counted": count, "figure": figure}
-TEMPLATES.globals["words"] = words
+TEMPLATES.filters["percent"] = percent
+TEMPLATES.globals |= {"words": words, "outlooks": outlook}
 TEMPLATES.globals["ui"] = TEMPLATES.get_template("macros.html").module
 
 

@@ -56,6 +56,7 @@ class Viewer(Link):
         self.namespace = context.namespace
         """The one to show first."""
         self.csrf_token = secrets.token_urlsafe(32)
+        self.is_closed = False
         self._answers: dict[Act, tuple[bool, float]] = {}
         self._bus_lock = threading.Lock()
 
@@ -118,6 +119,10 @@ class Viewer(Link):
 
     def command_bus(self, namespace: str) -> None:
         return None
+
+    def close(self) -> None:
+        self.is_closed = True
+        super().close()
 
     def _ask_name(self) -> str:
         review = self.api.create(SELF_REVIEW, SELF_REVIEW.manifest({}))

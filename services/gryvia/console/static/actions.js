@@ -46,7 +46,8 @@ async function act(form) {
     form.closest("dialog")?.close();
   }
   const answer = await response.json().catch(() => ({ message: "That was refused. Reload the page, and try again." }));
-  toast(answer.message, response.ok ? "good" : "bad");
+  if (response.ok && form.matches("main > form")) location.assign("/jobs"); // a dialog, opened as a page
+  else toast(answer.message, response.ok ? "good" : "bad");
 }
 
 document.addEventListener("click", (event) => {

@@ -1,0 +1,1 @@
+"""The cluster: GPUs, the queue, teams and spend."""
