@@ -7,7 +7,7 @@ PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c 
 # of their time is waiting, so it takes five to keep two cores busy.
 PYTEST := $(VENV)/bin/pytest --numprocesses 5 --dist loadfile
 
-.PHONY: install demo test test-slow test-docker e2e test-rest lint generate bench
+.PHONY: install demo test test-slow test-docker e2e test-rest lint generate bench chaos
 
 install: $(VENV)/.product
 
@@ -42,6 +42,9 @@ generate: $(VENV)/.product
 
 bench: $(VENV)/.product
 	$(VENV)/bin/python -m benchmarks.throughput $(ARGS)
+
+chaos: $(VENV)/.product
+	$(VENV)/bin/python -m chaos $(ARGS)
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) tools/make_venv.py $(VENV)

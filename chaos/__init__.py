@@ -1,0 +1,1 @@
+"""Runs jobs under faults, and checks from the records that the invariants held."""

@@ -1,0 +1,1 @@
+"""The teams, their jobs, and what their members and administrators do."""

@@ -1,0 +1,334 @@
+"""Each check of the chaos run passes a sound story, and fails on each way of spoiling it."""
+
+import pytest
+
+from tests.support.stories import Story
+
+BREACHES = []
+
+
+def breaks(invariant, words):
+    def register(tell):
+        BREACHES.append(pytest.param(tell, invariant, words, id=tell.__name__))
+
+    return register
+
+
+def preempting(story, nodes, victims):
+    """Two jobs share node a, and a third, which needs half a node, preempts."""
+    story.set_cap(100)
+    story.wait(10)
+    story.start("one", "a", gpus=2)
+    story.start("two", "a", gpus=2)
+    story.start("other", "b")
+    story.submit("urgent", gpus=2)
+    story.preempt("urgent", nodes, *victims)
+    story.finish(*{"one", "two", "other"} - {*victims})
+    for name in ("urgent", *victims):
+        story.run(name)
+
+
+def without_nats(story, *, cancels=True, retries=True, message="NATS is down", ticket=None):
+    story.start("cancelled", "a")
+    story.start("retried", "b")
+    since = story.now
+    story.submit("new", ticket=ticket)
+    story.update("new", message=message)
+    story.note("actions", "asked", name="cancelled", to="cancel")
+    story.end("retried", "Failed", "Pending", "crashed")
+    steps = {
+        lambda: story.end("cancelled", "Cancelled", "Cancelled", "stopped"): cancels,
+        lambda: story.start("retried", "b"): retries,
+    }
+    for step in (step for step, is_in_time in steps.items() if is_in_time):
+        step()
+    story.note("actions", "outage", since=since, **{it: it for it in story.jobs})
+    for step in (step for step, is_in_time in steps.items() if not is_in_time):
+        step()
+    story.finish("retried")
+    story.update("new", quota={"decision": "admitted"})
+    story.run("new")
+
+
+def losing_events(story, *, wiped=True, told=True, deleted=True):
+    story.is_subscriber_deaf = True
+    story.run("job")
+    if deleted:
+        story.delete("job")
+    if wiped:
+        story.fault("nats", "wiped")
+    if told:
+        story.note("subscriber", "gap")
+
+
+def losing_a_node(story, seconds=0):
+    story.start("job", "a")
+    story.wait(10)
+    story.note("nodes", "away", node="a")
+    story.wait(10)
+    story.end("job", "Lost", "Pending", "stopped", estimated=True, seconds=seconds - 10 * 4)
+    story.note("nodes", "back", node="a")
+    story.run("job", "b")
+
+
+def starting_half(story, seconds):
+    story.submit("job", pods=2)
+    story.place("job", "ab")
+    story.start_pods("job", "a")
+    story.wait(seconds)
+    story.end("job", "Withdrawn", "Pending", "stopped")
+    story.run("job", "ab")
+
+
+SOUND = {
+    "a gang": lambda story: story.run("job", "ab"),
+    "a preemption": lambda story: preempting(story, "a", ["one"]),
+    "an outage": without_nats,
+    "a visible gap": losing_events,
+    "a lost node": losing_a_node,
+    "a withdrawal": lambda story: starting_half(story, 12),
+}
+
+
+@pytest.mark.parametrize("tell", SOUND.values(), ids=SOUND)
+def test_a_sound_story_passes(tell):
+    tell(story := Story())
+
+    assert story.violations() == {}
+
+
+@breaks(1, "took a to 8 of its 4 GPUs")
+def two_attempts_on_a_full_node(story):
+    story.start("first", "a")
+    story.submit("second")
+    story.place("second", "a")
+    story.finish("first")
+    story.start_pods("second", "a")
+    story.finish("second")
+
+
+@breaks(1, "a ran pods with 5 GPUs")
+def a_node_runs_more_than_it_has(story):
+    story.start("job", "a")
+    story.note("nodes", "started", node="a", pod="extra", job=None, attempt=0, rank=0, gpus=1)
+    story.finish("job")
+
+
+@breaks(1, "past its cap of 4")
+def a_lowered_cap_is_passed(story):
+    story.set_cap(4)
+    story.wait(10)
+    story.run("job", "ab")
+
+
+@breaks(2, "has nodes for 1 of its 2 pods")
+def half_a_gang_is_placed(story):
+    story.submit("job", pods=2)
+    story.place("job", "a")
+    story.end("job", "Withdrawn", "Pending")
+    story.run("job", "ab")
+
+
+@breaks(2, "stayed partly started for 30 s")
+def a_partial_start_is_left(story):
+    starting_half(story, 30)
+
+
+@breaks(2, "ran on b, against the plan")
+def a_pod_leaves_its_planned_node(story):
+    story.submit("job")
+    story.place("job", "a")
+    story.start_pods("job", "b")
+    story.finish("job")
+
+
+@breaks(2, "placed with the ticket queued")
+def a_queued_job_is_placed(story):
+    story.submit("job", ticket="queued")
+    story.run("job")
+
+
+@breaks(2, "the Service early was made")
+def something_is_made_for_a_waiting_job(story):
+    story.submit("job")
+    story.put("Service", "early", {"gryvia.io/job-uid": "job"})
+    story.run("job")
+
+
+@breaks(3, "was Succeeded, and Running")
+def a_final_phase_is_undone(story):
+    story.run("job")
+    story.update("job", phase="Running")
+    story.update("job", phase="Succeeded")
+
+
+@breaks(3, "placed after it was Succeeded")
+def a_finished_job_runs_again(story):
+    story.run("job")
+    story.run("job")
+
+
+@breaks(3, "the subscriber was told Failed")
+def two_ends_are_announced(story):
+    story.run("job")
+    story.update("job", "failed")
+
+
+@breaks(4, "stored as []")
+def an_acknowledged_submit_is_lost(story):
+    story.note("actions", "submitted", namespace="lab", name="lost", uid="lost")
+
+
+@breaks(4, "stored as ['job']")
+def a_repeated_submit_gets_another_job(story):
+    story.run("job")
+    story.note("actions", "submitted", namespace="lab", name="job", uid="other")
+
+
+@breaks(4, "ended as Pending")
+def a_job_never_runs(story):
+    story.submit("job")
+
+
+@breaks(4, "ended as Rejected")
+def a_job_is_rejected_with_money_left(story):
+    story.submit("job")
+    story.update("job", phase="Rejected")
+
+
+@breaks(4, "ended as Failed")
+def a_job_fails_with_retries_left(story):
+    story.start("job", "a")
+    story.jobs["job"]["spec"]["retryLimit"] = 1
+    story.end("job", "Failed", "Failed", "crashed")
+
+
+@breaks(5, "could have been spared")
+def one_victim_would_have_done(story):
+    preempting(story, "a", ["one", "two"])
+
+
+@breaks(5, "would not fit")
+def the_victim_frees_another_node(story):
+    preempting(story, "b", ["one"])
+
+
+@breaks(5, "preempted for nobody")
+def a_victim_has_no_preemptor(story):
+    story.start("job", "a")
+    story.end("job", "Preempted", "Preempted", "stopped")
+    story.run("job")
+
+
+@breaks(6, "has the final records ['job-1', 'again']")
+def an_attempt_is_charged_twice(story):
+    story.run("job")
+    story.charge("again", "job", 0)
+
+
+@breaks(6, "has the final records []")
+def a_record_is_never_closed(story):
+    story.start("job", "a")
+    story.end("job", final=False)
+
+
+@breaks(6, "ran for 40.0 GPU-seconds, and is charged for 48.0")
+def two_seconds_too_many(story):
+    story.start("job", "a")
+    story.wait(10)
+    story.end("job", seconds=8)
+
+
+@breaks(6, "is charged for 20.0")
+def an_estimate_leaves_out_what_was_seen(story):
+    losing_a_node(story, seconds=-20)
+
+
+@breaks(6, "though nothing was down")
+def an_estimate_has_no_cause(story):
+    story.start("job", "a")
+    story.end("job", estimated=True)
+
+
+@breaks(6, "costs 1")
+def the_price_is_wrong(story):
+    story.start("job", "a")
+    story.end("job", cost=1)
+
+
+@breaks(6, "shows 1 GPU-hours")
+def a_total_differs_from_its_records(story):
+    story.run("job")
+    story.update("job", cost={"gpuHours": 1})
+
+
+@breaks(7, "never came")
+def events_are_lost_in_silence(story):
+    losing_events(story, told=False)
+
+
+@breaks(7, "never came")
+def events_are_lost_without_a_wipe(story):
+    losing_events(story, wiped=False)
+
+
+@breaks(7, "never came")
+def stored_events_are_not_published_again(story):
+    losing_events(story, deleted=False)
+
+
+@breaks(7, "is not one transition's")
+def an_id_is_used_twice(story):
+    story.run("job")
+    story.hear("job", "blocked", 2)
+
+
+@breaks(7, "was never stored")
+def an_event_is_published_and_never_stored(story):
+    story.run("job")
+    story.hear("job", "blocked", 9)
+
+
+@breaks(8, "ended as Lost without cause")
+def a_restart_is_taken_for_a_lost_node(story):
+    story.start("job", "a")
+    story.fault("ai-operator", "killed")
+    story.end("job", "Lost", "Pending", "stopped")
+    story.run("job")
+
+
+@breaks(8, "ended as Withdrawn without cause")
+def a_running_gang_is_withdrawn(story):
+    story.start("job", "ab")
+    story.wait(10)
+    story.end("job", "Withdrawn", "Pending", "stopped")
+    story.run("job", "ab")
+
+
+@breaks(8, "was not cancelled without NATS")
+def a_cancel_waits_for_nats(story):
+    without_nats(story, cancels=False)
+
+
+@breaks(8, "was not retried without NATS")
+def a_retry_waits_for_nats(story):
+    without_nats(story, retries=False)
+
+
+@breaks(8, "did not say that NATS was down")
+def a_status_hides_the_outage(story):
+    without_nats(story, message="Waiting.")
+
+
+@breaks(8, "got a ticket without NATS")
+def a_job_is_admitted_without_nats(story):
+    without_nats(story, ticket="admitted")
+
+
+@pytest.mark.parametrize(("tell", "invariant", "words"), BREACHES)
+def test_a_breach_is_found_by_its_own_check_alone(tell, invariant, words):
+    tell(story := Story())
+
+    violations = story.violations()
+    assert list(violations) == [invariant]
+    assert words in violations[invariant]
