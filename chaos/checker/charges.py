@@ -2,7 +2,8 @@
 
 Kubernetes gives a pod's times in whole seconds, so it cannot see an error of under a second a pod.
 A record that says `estimated` needs a cause, and is held to wider bounds: at least what was run
-until the node's last heartbeat, and at most what the attempt held. Prices do not change in the run.
+until the node's last heartbeat, or until the stop if the ai-operator was away, and at most what the
+attempt held. Prices do not change in the run.
 """
 
 from collections import defaultdict
@@ -47,32 +48,32 @@ def check(evidence: Evidence) -> Verdict:
 
 
 def _check_amount(evidence: Evidence, attempt: Attempt, usage: Json, verdict: Verdict) -> None:
-    charged = usage["gpuHours"] * 3600
-    least = most = ran = sum(
-        it.gpus * (min(it.end, evidence.ended) - it.start) for it in attempt.pods
-    )
-    held = attempt.scheduled, attempt.released.at if attempt.released else evidence.ended
-    was_cut_off = any(evidence.was_away(node, *held) for node in attempt.nodes)
-    if was_cut_off and (usage.get("estimated") or "lostNodes" in attempt.raw):
-        least = sum(pod.gpus * _seen_running(evidence, pod) for pod in attempt.pods)
+    charged, pods = usage["gpuHours"] * 3600, attempt.pods
+    least = most = ran = sum(it.gpus * (min(it.end, evidence.ended) - it.start) for it in pods)
+    since, until = attempt.scheduled, attempt.released.at if attempt.released else evidence.ended
+    was_cut_off = any(evidence.was_away(node, since, until) for node in attempt.nodes)
     if usage.get("estimated"):
-        outages = evidence.faults_of("ai-operator", "kube-apiserver")
-        was_unseen = any(start <= held[1] and held[0] <= end for start, end in outages)
+        was_unseen = any(
+            start <= until and since <= end for start, end in evidence.operator_outages
+        )
         problem = f"the charge for {attempt} is an estimate, though nothing was down"
         verdict.require("estimates", was_cut_off or was_unseen, problem)
-        most = max(most, attempt.gpus * (held[1] - held[0]))
-    slack = sum(pod.gpus for pod in attempt.pods) + _ROUNDING * 3600
+        stop = seconds(attempt.raw["stoppingAt"]) if was_unseen else until
+        least = sum(pod.gpus * _seen_running(evidence, pod, stop) for pod in pods)
+        most = max(most, attempt.gpus * (until - since))
+    slack = sum(pod.gpus for pod in pods) + _ROUNDING * 3600
     problem = f"{attempt} ran for {ran:.1f} GPU-seconds, and is charged for {charged:.1f}"
     verdict.require("amounts", least - slack <= charged <= most + slack, problem)
-    verdict.examined["GPU-seconds run"] += round(ran)
-    verdict.examined["GPU-seconds charged"] += round(charged)
+    kind = "estimates" if usage.get("estimated") else "exact records"
+    verdict.examined[f"GPU-seconds run under {kind}"] += round(ran)
+    verdict.examined[f"charged in {kind}"] += round(charged)
 
 
-def _seen_running(evidence: Evidence, pod: PodRun) -> float:
-    """Up to the last heartbeat before its node went away."""
-    absences = (start for start, end in evidence.absences[pod.node] if end > pod.start)
-    gone = min(absences, default=evidence.ended)
-    leases = (it.raw for it in evidence.writes["Lease"] if it.at <= gone)
-    beats = [it["spec"]["renewTime"] for it in leases if it["metadata"]["name"] == pod.node]
-    until = seconds(beats[-1]) if beats and gone < evidence.ended else gone
-    return max(0, min(pod.end, until) - pod.start)
+def _seen_running(evidence: Evidence, pod: PodRun, stop: float) -> float:
+    """Up to `stop`, or the last heartbeat before its node went away."""
+    ends = [pod.end, stop]
+    if gone := min((at for at, back in evidence.absences[pod.node] if back > pod.start), default=0):
+        leases = (it.raw for it in evidence.writes["Lease"] if it.at <= gone)
+        beats = [it["spec"]["renewTime"] for it in leases if it["metadata"]["name"] == pod.node]
+        ends.append(seconds(beats[-1]) if beats else gone)
+    return max(0, min(ends) - pod.start)

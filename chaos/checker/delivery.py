@@ -28,7 +28,7 @@ def check(evidence: Evidence) -> Verdict:
         verdict.require("deliveries", is_stable, f"the id {event['id']} is not one transition's")
         verdict.examined["of them repeats"] += first is not event
 
-    stored = set()
+    stored: set[str] = set()
     for job in evidence.jobs.values():
         entries = dict(pair for version in job.versions for pair in _transitions(job, version))
         stored.update(entries)

@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -84,8 +86,19 @@ class Evidence:
     def was_away(self, node: str, since: float, until: float) -> bool:
         return any(start <= until and since <= end for start, end in self.absences[node])
 
-    def faults_of(self, *targets: str) -> list[Period]:
-        return [(it["since"], it["at"]) for it in self.actions["fault"] if it["target"] in targets]
+    @cached_property
+    def operator_outages(self) -> list[Period]:
+        """By a fault, or because a busy machine kept it from renewing its lease."""
+        targets = ("ai-operator", "kube-apiserver")
+        faults = [
+            (it["since"], it["at"]) for it in self.actions["fault"] if it["target"] in targets
+        ]
+        renewals = (it for it in self.writes["Lease"] if it.raw["metadata"]["name"] == targets[0])
+        return faults + [
+            (before.at, after.at + WATCH_LAG)
+            for before, after in pairwise(renewals)
+            if after.at - before.at > before.raw["spec"]["leaseDurationSeconds"] / 2
+        ]
 
     def _in_force(self, kind: str, name: str, since: float, until: float) -> Iterator[Json]:
         versions = [it for it in self.writes[kind] if it.raw["metadata"]["name"] == name]

@@ -1,7 +1,7 @@
 """Invariant 2: a gang is placed whole, a partial start is withdrawn, and waiting jobs get nothing.
 
 It cannot see elastic gangs, roles or volumes, since the run has none. The time for a partial start
-begins anew with each fault of the ai-operator or the API server, as it does in the ai-operator.
+begins anew after each outage of the ai-operator, as it does there.
 """
 
 from chaos.checker.evidence import WATCH_LAG, Evidence, Period
@@ -44,7 +44,7 @@ def _check_start(evidence: Evidence, attempt: Attempt, verdict: Verdict) -> None
     ends = [attempt.stopping.at if attempt.stopping else evidence.ended]
     is_whole = len(starts) == attempt.job.ranks
     partial = min(starts.values()), min([*ends, max(starts.values())] if is_whole else ends)
-    lasted = _longest_calm(partial, evidence.faults_of("ai-operator", "kube-apiserver"))
+    lasted = _longest_calm(partial, evidence.operator_outages)
     limit = evidence.settings["start_seconds"] + WATCH_LAG
     problem = f"{attempt} stayed partly started for {lasted:.0f} s, and the limit is {limit:.0f} s"
     verdict.require("gang starts", lasted <= limit, problem)

@@ -10,6 +10,7 @@ from chaos.rig.control_plane import API_SERVER
 from chaos.rig.waiting import StuckError, until
 from gryvia.schema.kinds import Json
 
+_WAIT_FOR_A_POD = 15
 _LONGEST_ABSENCE = 45
 
 
@@ -31,7 +32,9 @@ async def power_off_node(rig: Rig, _target: str, seconds: float) -> Json | None:
 
 async def _lose_node(rig: Rig, seconds: float, *, loses_power: bool) -> Json | None:
     """The busiest, until Gryvia or Kubernetes has given it up."""
-    machines = (it for it in rig.machines.values() if it.name != SAFE_NODE)
+    machines = [it for it in rig.machines.values() if it.name != SAFE_NODE]
+    with suppress(StuckError):
+        await until(lambda: any(it.running for it in machines), "a pod to lose", _WAIT_FOR_A_POD)
     machine = max(machines, key=lambda it: len(it.running))
 
     def lost_attempts() -> int:

@@ -27,7 +27,7 @@ async def kill_before_publish(rig: Rig, name: str, seconds: float) -> Json | Non
     """The service has stored a transition, and dies while the relay holds the event of it."""
     service = rig.services[name]
     held = service.hold_next_event()
-    waiting = asyncio.wait([held], timeout=PATIENCE)
+    waiting = asyncio.wait([held], timeout=2 * PATIENCE)
     await run_together(waiting, _provoke(rig), until_first_ends=True)
     if held.cancel():
         return None

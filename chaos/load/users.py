@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,8 @@ from chaos.checker.records import Source
 from chaos.load.jobs import Order
 from chaos.rig.bus import Connection
 from chaos.rig.journals import Journals
+from chaos.rig.waiting import until
+from chaos.rig.witness import Witness
 from gryvia.local.daemon import persist
 from gryvia.runtime.kube import ConflictError, Kube
 from gryvia.schema import commands, subjects
@@ -26,12 +29,14 @@ class Users:
         self,
         kube: Kube,
         desks: Mapping[str, Connection],
+        witness: Witness,
         journals: Journals,
         tasks: asyncio.TaskGroup,
     ) -> None:
         self.busy: set[asyncio.Task[None]] = set()
         self._kube = kube
         self._desks = desks
+        self._witness = witness
         self._note = partial(journals.note, Source.ACTIONS)
         self._tasks = tasks
 
@@ -72,11 +77,21 @@ class Users:
             return
         self._note("asked", name=order.name, to=order.whim)
         if order.whim == "delete":
+            await self._until_held(order)
             await persist(lambda: self._kube.delete(AI_JOB, order.namespace, order.name))
         else:
             await self._patch(order, {"spec": {"suspend": True}})
             await asyncio.sleep(_SUSPENDED_SECONDS)
             await self._patch(order, {"spec": {"suspend": False}})
+
+    async def _until_held(self, order: Order) -> None:
+        """Without the finalizer a job could come and go unseen, which docs/events.md admits."""
+        jobs = self._witness.jobs
+        await until(
+            lambda: order.name in jobs and "finalizers" in jobs[order.name]["metadata"],
+            f"the finalizer of {order.name}",
+            patience=math.inf,  # at the end, the checker counts it as unanswered
+        )
 
     async def _create(self, order: Order) -> Json:
         try:

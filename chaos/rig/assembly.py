@@ -71,6 +71,6 @@ async def assembled(plane: ControlPlane, journals: Journals, bus_size: int) -> A
         keep_running(reader.run())
         bus = await enter(Connection(servers.url(servers.admin)))
         desks = {it: await enter(Connection(servers.url(guests[it]))) for it in guests}
-        users = Users(kube, desks, journals, tasks)
+        users = Users(kube, desks, witness, journals, tasks)
         stack.callback(users.leave)
         yield Rig(plane, journals, kube, servers, bus, services, machines, witness, reader, users)

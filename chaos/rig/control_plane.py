@@ -13,7 +13,7 @@ from gryvia.local.options import BUS_KEEPER, UpOptions
 from gryvia.local.processes import Processes
 
 API_SERVER = "kube-apiserver"
-LEASE_SECONDS = 10
+LEASE_SECONDS = 12
 HEARTBEAT_SECONDS = 2
 START_SECONDS = 12
 # The shipped times, shortened so that a run sees many of them pass.
