@@ -60,6 +60,14 @@ class Run(Record):
     """The GPUs of these pods together."""
 
 
+class PodTimes(Record):
+    """When the pods of some ranks started and ended, as far as they have."""
+
+    ranks: list[int]
+    start: Timestamp | None = None
+    end: Timestamp | None = None
+
+
 class Attempt(Record):
     number: int
     """Counts from 1."""
@@ -96,6 +104,8 @@ class Attempt(Record):
     """The step of the job's last checkpoint when this attempt was stopped."""
     deadline: Timestamp | None = None
     """When the wait for that checkpoint ends; after it, when pods that still run get killed."""
+    pod_times: list[PodTimes] | None = None
+    """Set while it stops, since its pods may be gone before it is released."""
     released_at: Timestamp | None = None
     """When the last pod was gone, finished or lost, and the job held no more GPUs."""
     runs: list[Run] = Field(default_factory=list)

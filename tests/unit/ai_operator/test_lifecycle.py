@@ -193,7 +193,7 @@ def test_a_pod_that_ended_while_nobody_watched_is_charged_up_to_its_deadline_as_
 
     life.step(5000, workload=STOPPED)
 
-    assert (life.attempt.gpu_seconds, life.attempt.estimated) == (129, True)
+    assert (life.attempt.gpu_seconds, life.attempt.estimated) == (130, True)
 
 
 def test_a_pod_that_vanished_unseen_is_noticed_through_its_job():

@@ -1695,6 +1695,25 @@ spec:
                       format: date-time
                       description: When the wait for that checkpoint ends; after it, when pods that still
                         run get killed.
+                    podTimes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          ranks:
+                            type: array
+                            items:
+                              type: integer
+                          start:
+                            type: string
+                            format: date-time
+                          end:
+                            type: string
+                            format: date-time
+                        required:
+                        - ranks
+                        description: When the pods of some ranks started and ended, as far as they have.
+                      description: Set while it stops, since its pods may be gone before it is released.
                     releasedAt:
                       type: string
                       format: date-time

@@ -71,6 +71,8 @@ class WorkloadFacts:
     report: StartReport = field(default_factory=StartReport)
     last_progress: datetime | None = None
     """When an image was last being pulled, or may have been because nobody was looking."""
+    was_watched: bool = False
+    """Whether this operator has been looking since the attempt was placed."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gryvia.ai_operator.lifecycle.endings import (
     success,
 )
 from gryvia.ai_operator.lifecycle.facts import Facts
-from gryvia.ai_operator.lifecycle.runs import run_time, runs_of
+from gryvia.ai_operator.lifecycle.runs import note_pod_times, run_time, runs_of
 from gryvia.schema.attempt import DEFAULT_GRACE_SECONDS, Attempt, Outcome
 from gryvia.schema.checkpoint import Finding
 from gryvia.schema.history import EventType
@@ -78,6 +78,7 @@ def proceed(draft: Draft, attempt: Attempt, facts: Facts) -> None:
 
 def release_when_stopped(draft: Draft, attempt: Attempt, facts: Facts) -> None:
     """Give the GPUs back once no pod runs and none can appear. Lost pods are not waited for."""
+    note_pod_times(attempt, facts)
     is_done = attempt.outcome is Outcome.SUCCEEDED and all_succeeded(attempt, facts)
     needs_no_stop = is_done and draft.job.spec.clean_pod_policy != "All"
     if not (needs_no_stop or facts.workload.stopped) or attempt.unconfirmed:
@@ -88,7 +89,7 @@ def release_when_stopped(draft: Draft, attempt: Attempt, facts: Facts) -> None:
             return
     job, status = draft.job, draft.status
     attempt.runs, estimated = runs_of(job, attempt, facts)
-    attempt.estimated = estimated or None
+    attempt.estimated, attempt.pod_times = estimated or None, None
     attempt.released_at = draft.now
     status.gpus_allocated = 0
     freed = f"its {count(attempt.gpus, 'GPU')}" if attempt.gpus else "its nodes"

@@ -94,6 +94,7 @@ class Executor:
             ),
             ended=max(ends) if ends and len(ends) >= sets else None,
             last_progress=progress.pulling_at or self._watching_since,
+            was_watched=self._watching_since <= attempt.scheduled_at,
             failed_pods=sum(workload.failed_pods for workload in workloads),
             complete=len(workloads) >= sets and all(workload.complete for workload in workloads),
             failure=next((workload.failure for workload in workloads if workload.failure), None),
