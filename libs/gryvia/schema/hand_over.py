@@ -11,7 +11,9 @@ _SWITCHED_OFF = "this installation does not hand jobs to Kueue (the chart's kueu
 
 
 def queue_of(job: AIJob) -> str | None:
-    """The LocalQueue that the job names, in whichever way."""
+    """The LocalQueue that the job names, in whichever way. That of a colony is not home's."""
+    if job.spec.colony:
+        return None
     annotated = job.metadata.annotations.get(kueue.QUEUE_ANNOTATION)
     named = job.spec.queue_name or annotated or _label(job, kueue.QUEUE_LABEL)
     return clipped(named) if named else None
@@ -19,7 +21,7 @@ def queue_of(job: AIJob) -> str | None:
 
 def priority_class_of(job: AIJob) -> str | None:
     """The WorkloadPriorityClass that the job names itself. A `spec.priority` overrules it."""
-    return None if job.spec.priority else _label(job, kueue.PRIORITY_CLASS_LABEL)
+    return None if job.spec.priority or job.spec.colony else _label(job, kueue.PRIORITY_CLASS_LABEL)
 
 
 def claimed(job: AIJob, *, enabled: bool) -> AIJob:

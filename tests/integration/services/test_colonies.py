@@ -254,5 +254,14 @@ def test_what_cannot_be_sent_is_told_why(world):
     other = Space(here.cluster, "default")
     other.create(manifests.job("stranger", colony="east"))
     assert "may not use the colony east" in other.until("stranger", "Rejected")["message"]
+    there.create(manifests.job("onward", colony="west"))
+    assert "Colonies are switched off" in there.until("onward", "Rejected")["message"]
     secret = ("get", "secret", "gryvia-colonies", "-n", SYSTEM_NAMESPACE)
     assert "Forbidden" in Person(here.cluster, "ada").kubectl(*secret).stderr
+
+    crd = f"{kinds.COLONY.plural}.{kinds.GROUP}"
+    with operator_away(world):
+        here.delete(kinds.CRD, crd)
+        eventually(lambda: not here.find(kinds.CRD, crd))
+    here.create(manifests.job("early", colony="east"))
+    says(world, "early", f"lacks the CRD {crd}", "Pending")
