@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 import yaml
 
-from gryvia.access import adapter, colonies, kueue, policies, roles
+from gryvia.access import adapter, colonies, kueue, policies, pools, roles
 from gryvia.schema import adapted
 from gryvia.schema.crds import all_crds
 from gryvia.schema.kinds import MUTATING_POLICY, Json, Kind
@@ -81,8 +81,24 @@ def _rbac() -> str:
             "if .Values.colonies.enabled", _documents(colonies.home_manifests(_SYSTEM, [_SECRETS]))
         )
         + _block(f"if {_KUEUE}", of_kueue)
+        + _pools()
         + _block("if not .Values.nats.externalServers", _documents(roles.keeper_manifests(_SYSTEM)))
     )
+
+
+def _pools() -> str:
+    """Each part is there only if some pool has the field that needs it."""
+    asking = _documents([pools.request_role()]) + _where_served(
+        lambda namespace: [pools.request_binding(_SYSTEM, namespace)]
+    )
+    text = ""
+    for field, body in (
+        ("provisioningClassName", asking),
+        ("placeholders", _documents([pools.placeholder_priority()])),
+    ):
+        search = _block("range .Values.autoscaling.pools", f"{{{{- $any = or $any .{field} }}}}\n")
+        text += "{{- $any := false }}\n" + search + _block("if $any", body)
+    return text
 
 
 def _where_served(bindings: Callable[[str | None], list[Json]]) -> str:

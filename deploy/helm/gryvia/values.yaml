@@ -133,6 +133,16 @@ colonies:
   # How often each is checked, and how often at most a job's logs are copied from it.
   pollSeconds: 3
 
+autoscaling:
+  # The pools that your autoscaler can add nodes to: docs/autoscaling.md.
+  pools: []
+  # How long a job waits for room before it asks one.
+  askAfterSeconds: 10
+  # The pause after a request came to nothing. It doubles, up to 30 times this.
+  retrySeconds: 60
+  # For the pods that stand in for a waiting job. It needs `sh` and `sleep`.
+  placeholderImage: busybox:1.37
+
 checkpoints:
   # How often a running trainer's step is written to its job's status.
   progressSeconds: 30

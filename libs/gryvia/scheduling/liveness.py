@@ -33,6 +33,8 @@ class Pulse:
     ready: bool = True
     cordoned: bool = False
     deleted: bool = False
+    revocation: str | None = None
+    """That its cloud takes it back, in words."""
 
     def was_heard_after(self, time: datetime) -> bool:
         return self.heard_at is not None and self.heard_at > time

@@ -63,8 +63,9 @@ class PoolNode(Input):
 class Pool(Input):
     name: DnsLabel
     max_nodes: Int = Field(ge=1, le=MOST_NODES)
+    """As the autoscaler has it."""
     node_selector: Labels = Field(min_length=1)
-    """The labels that its nodes have, and no others."""
+    """Labels that all its nodes have, and no other node."""
     node: PoolNode
     tolerations: list[Toleration] = Field(default_factory=list, max_length=16)
     """Given to every job on its nodes."""
@@ -87,9 +88,7 @@ class Pool(Input):
         if not (longest.isascii() and longest.isdecimal() and int(longest)):
             raise rule_error("parameters", f'write {RUN_DURATION} in seconds, like "86400"')
         if self.has_gpus and not self.gpu_type:
-            message = (
-                f"no label tells the GPUs' type; add the nodes' own, or {names.GPU_TYPE_LABEL}"
-            )
+            message = f"no label tells the GPUs' type; add one, such as {names.GPU_TYPE_LABEL}"
             raise rule_error("node", message)
         return self
 

@@ -13,6 +13,12 @@ from gryvia.schema.words import clipped, count
 PROVISIONING_REQUEST = Kind(
     "autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests"
 )
+CONSUME_ANNOTATION = "autoscaling.x-k8s.io/consume-provisioning-request"
+CLASS_ANNOTATION = "autoscaling.x-k8s.io/provisioning-class-name"
+CRD_MISSING = (
+    "the cluster has no ProvisioningRequest CRD (autoscaling.x-k8s.io/v1); an administrator must"
+    " install it with the autoscaler, or give the pool `placeholders: true`"
+)
 POOL_EXHAUSTED = "ResourcePoolExhausted"
 _LONGEST_REMARK = 200
 
@@ -56,7 +62,7 @@ class Provisioning(Record):
     message: str | None = None
     zone: str | None = None
     failures: int | None = None
-    """How many requests in a row came to nothing before this one."""
+    """How many requests in a row have come to nothing."""
     retry_at: Timestamp | None = None
     """When the next is made, if this one came to nothing."""
 
@@ -64,8 +70,7 @@ class Provisioning(Record):
     def of_request(cls, raw: Json, gpu_type: str | None = None) -> Self:
         """Read a ProvisioningRequest. `gpu_type` is for one that does not name its own."""
         status = raw.get("status") or {}
-        details = status.get("provisioningClassDetails") or {}
-        details = {_squeezed(key): value[:_LONGEST_REMARK] for key, value in details.items()}
+        details = details_of(raw)
         state, condition = _standing(status.get("conditions") or [])
         accelerator = details.get("acceleratortype")
         return cls(
@@ -123,9 +128,13 @@ def _standing(conditions: list[Json]) -> tuple[Supply, Json]:
     return (_CONDITIONS[decisive], by_type[decisive]) if decisive else (Supply.REQUESTED, {})
 
 
-def _squeezed(key: str) -> str:
-    """The details' keys are each cloud's own, and are known here only as kubectl prints them."""
-    return re.sub(r"[^a-z]", "", key.lower())
+def details_of(raw: Json) -> dict[str, str]:
+    """By keys of small letters only: they are each cloud's own, and spelt in several ways."""
+    details = (raw.get("status") or {}).get("provisioningClassDetails") or {}
+    return {
+        re.sub(r"[^a-z]", "", key.lower()): value[:_LONGEST_REMARK]
+        for key, value in details.items()
+    }
 
 
 def _span(seconds: float) -> str:

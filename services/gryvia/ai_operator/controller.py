@@ -19,6 +19,7 @@ from gryvia.ai_operator.lifecycle.facts import Facts
 from gryvia.ai_operator.lifecycle.removed import last_word
 from gryvia.ai_operator.lifecycle.waiting import could_use_room
 from gryvia.ai_operator.metrics.exporter import Exporter
+from gryvia.ai_operator.pools.controller import Pools
 from gryvia.ai_operator.scheduler import Bid, Scheduler
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.stored import Stored, read_job
@@ -66,6 +67,7 @@ class AIOperator:
         self._executor = Executor(context.kube, self._sightings, nodes, settings)
         inventory, wake = self._scheduler.inventory, self._queue.add
         self._kueue = Kueue(context.kube, settings, self._jobs, inventory, self._sightings, wake)
+        self._pools = Pools(context.kube, self._jobs, self._scheduler, settings, wake)
         self._outbox = Outbox(context.bus, SliceName.JOB, self._on_published)
         self._kube_events = KubeEvents(context.kube)
         self._faults = FaultRecords(context.kube, nodes, settings)
@@ -101,7 +103,7 @@ class AIOperator:
         await self._hearing.guards.synced.wait()
         self._is_working = True
         parts = (self._scheduler, self._queue, self._kube_events, self._faults, self._exporter)
-        others = (self._heirlooms, self._templates, self._gpu_nodes, self._colonies)
+        others = (self._pools, self._heirlooms, self._templates, self._gpu_nodes, self._colonies)
         await run_together(*(part.run() for part in (*parts, *others)))
 
     def _read(self, raw: Json) -> Stored:
@@ -214,7 +216,7 @@ class AIOperator:
         self._bid(stored, now)  # time alone may have changed it
         facts = self._kueue.inform(stored, self._facts(stored, now))
         decide_on = self._colonies.decide if job.spec.colony else decide
-        plan = decide_on(job, facts, self._settings)
+        plan = self._pools.around(stored, facts, lambda it: decide_on(job, it, self._settings))
         if plan.wake_at:
             self._queue.add_after(job.uid, (plan.wake_at - now).total_seconds())
         if plan.status != job.status:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Protocol
 
 from gryvia.ai_operator.lifecycle.stopping import PARTING_SECONDS
 from gryvia.ai_operator.lifecycle.waiting import HOLD_MARGIN
@@ -24,6 +25,7 @@ from gryvia.scheduling.ledger import owner_of
 from gryvia.scheduling.placement import within_cap
 from gryvia.scheduling.planner import Planner, Verdict
 from gryvia.scheduling.policy import Moment
+from gryvia.scheduling.pools import Kept
 from gryvia.scheduling.reservations import FRESH_LOOK
 from gryvia.schema.attempt import Attempt
 from gryvia.schema.job_status import Hold, Reservation
@@ -60,9 +62,20 @@ class Case:
         return isinstance(self.verdict, Start) or self.answer is not None
 
 
+class Supplier(Protocol):
+    """Whoever can get more nodes."""
+
+    def kept(self, planner: Planner, moment: Moment) -> Kept:
+        """Before a decision: the nodes that have come for certain jobs."""
+
+    def order(self, planner: Planner, moment: Moment) -> datetime | None:
+        """After it: ask for more. Returns when it needs another pass, if it does."""
+
+
 class Scheduler:
     def __init__(self, context: Context, wake: Callable[[str], None]) -> None:
-        self.inventory = Inventory(context, self._request_pass, self._wake_residents)
+        self.inventory = Inventory(context, self.request_pass, self.wake_residents)
+        self.supplier: Supplier | None = None
         self._planner = Planner(self.inventory.ledger, context.settings.policy)
         self._wake = wake
         self._passes = WorkQueue("scheduling", self._pass, workers=1)
@@ -94,7 +107,7 @@ class Scheduler:
         for victim in job.hold.victims if job.hold else ():
             self._preemptors[victim.uid, victim.attempt] = job
             self._wake(victim.uid)
-        self._request_pass()
+        self.request_pass()
 
     def withdraw(self, uid: str) -> None:
         """Forget the job, and free its room."""
@@ -103,7 +116,7 @@ class Scheduler:
             self._release_victims(case)
             self.inventory.track_job(case.bid.job, gone=True)
             self._planner.forget(case.bid.job)
-            self._request_pass()
+            self.request_pass()
 
     def hand_out(self, uid: str) -> Case:
         """The job's case, for its next status."""
@@ -151,11 +164,11 @@ class Scheduler:
         for victim in hold.victims if hold else ():
             self._preemptors.pop((victim.uid, victim.attempt), None)
 
-    def _wake_residents(self, nodes: Collection[str]) -> None:
+    def wake_residents(self, nodes: Collection[str]) -> None:
         for runner in self._planner.runners.on(nodes):
             self._wake(runner.job.uid)
 
-    def _request_pass(self) -> None:
+    def request_pass(self) -> None:
         if len(self._planner.line) or self._unanswered:
             self._has_news = True
             self._passes.add(None)
@@ -163,6 +176,8 @@ class Scheduler:
     async def _pass(self, _key: None) -> None:
         began, planner = time.perf_counter(), self._planner
         moment = self.inventory.moment()
+        if self.supplier:
+            moment = moment._replace(kept=self.supplier.kept(planner, moment))
         decisions = planner.decide(moment)
         for uid, start in decisions.starts.items():
             self._tell(uid, start, moment.now)
@@ -178,6 +193,8 @@ class Scheduler:
             if case.bid.nominees is not None and not case.is_promised:
                 case.answer = self._weigh(case.bid, moment)
                 self._wake(uid)
+        if self.supplier and (due := self.supplier.order(planner, moment)):
+            self._passes.add_after(None, (due - moment.now).total_seconds())
         if self._reasons.is_behind:
             self._passes.add(None)
         elif len(planner.line):

@@ -31,6 +31,12 @@ class OperatorSettings(Settings):
     """Whether jobs may run in GryviaColonies."""
     colony_poll_seconds: float = Field(3, ge=0.1, le=600)
     """How often a colony is checked, and how often at most a job's logs are copied from it."""
+    pool_ask_after_seconds: float = Field(10, ge=0, le=86_400)
+    """How long a job waits for room before it asks a pool for nodes."""
+    pool_retry_seconds: float = Field(60, gt=0, le=86_400)
+    """The pause after a request for nodes came to nothing. It doubles, up to 30 times this."""
+    placeholder_image: str = Field("busybox:1.37", min_length=1)
+    """For the pods that stand in for a waiting job. It needs `sh` and `sleep`."""
     subscription_ack_seconds: float = Field(30, ge=1, le=3600)
     """How long a new durable subscription has to acknowledge an event before it comes again."""
     subscription_expiry_hours: float = Field(336, gt=0, le=87_600)

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Collection
 from importlib.metadata import version
 
-from gryvia.access import adapter, colonies, policies, roles
+from gryvia.access import adapter, colonies, policies, pools, roles
 from gryvia.access.installation import Installation
 from gryvia.local.api import AdminApi, ApiError
 from gryvia.local.options import LOCAL_NODE_LABEL, PROVISIONER
+from gryvia.local.pools import request_crd
 from gryvia.local.state import State
 from gryvia.schema import adapted
 from gryvia.schema.colony import DEFAULT_SECRET
@@ -38,6 +40,8 @@ def install_crds(api: AdminApi, state: State) -> None:
         api.apply(CRD.path(), crd)
     for kind in adapted.KINDS if state.job_adapter else ():
         api.create_if_absent(CRD.path(), adapted.crd_of(kind))
+    if state.pools:
+        api.create_if_absent(CRD.path(), request_crd())
 
 
 def crds_established(api: AdminApi) -> bool:
@@ -63,6 +67,7 @@ def install_access(api: AdminApi, state: State) -> None:
         namespaces=served,
         bus_url=(state.published or state).bus_url,
         has_bus_keeper=True,
+        pools=tuple(pool.spec for pool in state.pools),
     )
     manifests = [
         installation.to_config_map(),
@@ -82,6 +87,9 @@ def install_access(api: AdminApi, state: State) -> None:
     if state.job_adapter:
         manifests += adapter.common_manifests(SYSTEM_NAMESPACE)
         manifests += [adapter.served_binding(SYSTEM_NAMESPACE, each) for each in served or [None]]
+    if state.pools:
+        manifests += [pools.request_role(), pools.placeholder_priority()]
+        manifests += [pools.request_binding(SYSTEM_NAMESPACE, each) for each in served or [None]]
     for manifest in manifests:
         api.apply(kind_of(manifest).path(manifest["metadata"].get("namespace")), manifest)
 
@@ -97,14 +105,14 @@ def install_defaults(api: AdminApi, state: State) -> None:
             "provisioner": PROVISIONER,
         },
     )
-    for gpu_type in sorted({node.gpu_type for node in state.nodes} - set(state.priced)):
+    possible = (*state.nodes, *state.pool_nodes)
+    for gpu_type in sorted({node.gpu_type for node in possible} - set(state.priced)):
         api.create_if_absent(GPU_SKU.path(), _sku(gpu_type))
         state.priced.append(gpu_type)
 
 
-def remove_old_nodes(api: AdminApi, state: State) -> None:
+def remove_old_nodes(api: AdminApi, wanted: Collection[str]) -> None:
     """Delete the nodes of an earlier `up` that this one does not have."""
-    wanted = {node.name for node in state.nodes}
     for node in api.get(_LOCAL_NODES)["items"]:
         if (name := node["metadata"]["name"]) not in wanted:
             api.send("DELETE", NODE.path(name=name))

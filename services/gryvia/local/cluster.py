@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from gryvia.local import bootstrap, ports, programs
@@ -12,10 +13,11 @@ from gryvia.local.api import AdminApi
 from gryvia.local.components import ADDONS, Component, Tier, components, port_names
 from gryvia.local.configs import issue_tokens, write_configs
 from gryvia.local.errors import LocalClusterError
-from gryvia.local.files import locked, remove_tree
+from gryvia.local.files import locked, remove_tree, write_atomically
 from gryvia.local.launcher import Launcher
 from gryvia.local.options import SERVICES, UpOptions, parse_nodes
 from gryvia.local.pki import ensure_certificates
+from gryvia.local.pools import parse_pools
 from gryvia.local.processes import Processes
 from gryvia.local.state import COMPOSE_API_PORT, Layout, State
 from gryvia.schema.names import JOB_ADAPTER
@@ -47,6 +49,7 @@ class LocalCluster:
         """
         options = options or UpOptions()
         parse_nodes(options.nodes, pretend=options.pretend)  # refuse before making anything
+        parse_pools(_without_none(options.pools))
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.layout.root.mkdir(mode=0o700, exist_ok=True)
@@ -94,6 +97,7 @@ class LocalCluster:
                 and f"{component.scheme}://{state.address(component.name)}",
             )
             for component in components(self.layout, state)
+            if not component.on_demand or self._processes.pid(component.name)
         ]
 
     def start(self, name: str, *, wait: bool = True) -> None:
@@ -125,6 +129,16 @@ class LocalCluster:
         component = self._component(name)
         with locked(self.home):
             self._processes.stop([name], grace=0 if kill else component.grace)
+
+    def exhaust(self, pool: str, seconds: float) -> None:
+        """For so long, the pool can add no node, as when its cloud has none left."""
+        if pool not in (known := [each.name for each in self.state().pools]):
+            fix = f"It has {', '.join(known)}." if known else "Start it with `up --pool 4x8:H100`."
+            raise LocalClusterError(f'The local cluster has no pool "{pool}". {fix}')
+        if not self._processes.running():
+            raise LocalClusterError("The local cluster is not running. Run `gryvia local up`.")
+        until = datetime.now(UTC) + timedelta(seconds=seconds)
+        write_atomically(self.layout.exhaustion(pool), until.isoformat())
 
     def env(self) -> dict[str, str]:
         """The variables that point kubectl and Gryvia's clients at this cluster."""
@@ -159,7 +173,9 @@ class LocalCluster:
             )
         state.published = options.published
         groups = list(options.nodes or state.node_groups)
-        runs_pods = bool(parse_nodes(groups, pretend=options.pretend)) and not options.pretend
+        pools = _without_none(options.pools or state.pool_groups)
+        has_nodes = bool(parse_nodes(groups, pretend=options.pretend) or pools)
+        runs_pods = has_nodes and not options.pretend
         needed = programs.CONTROL_PLANE if state.published else programs.REQUIRED
         state.programs = programs.locate(needed, progress=progress)
         state.services = list(dict.fromkeys(options.services))
@@ -172,14 +188,16 @@ class LocalCluster:
         elif runs_pods:
             state.limitation = _SWITCHED_OFF
         shape = (groups, options.pretend, runs_pods and not state.limitation, options.audit)
+        running_as = (state.node_groups, state.pretend, state.isolated, state.audit)
         if not self._processes.running():
             state.node_groups, state.pretend, state.isolated, state.audit = shape
+            state.pool_groups = pools
             state.workdir = (options.workdir or Path.cwd()).resolve()
             # Something else may have taken a port while the cluster was down.
             state.ports = {name: port for name, port in state.ports.items() if ports.is_free(port)}
             if state.published:
                 state.ports["kube-apiserver"] = COMPOSE_API_PORT
-        elif shape != (state.node_groups, state.pretend, state.isolated, state.audit):
+        elif shape != running_as or pools != state.pool_groups:
             raise LocalClusterError(
                 f"The local cluster is running as `gryvia local up {running_with}`. Repeat that "
                 "to start what has stopped. To change it, run `gryvia local down` first; jobs, "
@@ -198,7 +216,7 @@ class LocalCluster:
         link.symlink_to(target)
 
     def _boot(self, launcher: Launcher, state: State) -> None:
-        everything = components(self.layout, state)
+        everything = [c for c in components(self.layout, state) if not c.on_demand]
         tier = {tier: [c for c in everything if c.tier is tier] for tier in Tier}
         api = AdminApi(self.layout, state)
         self._processes.stop({*SERVICES, JOB_ADAPTER} - {c.name for c in everything}, grace=10)
@@ -211,10 +229,10 @@ class LocalCluster:
         launcher.wait(lambda: bootstrap.crds_established(api), "the CRDs", blame="kube-apiserver")
         bootstrap.install_access(api, state)
         bootstrap.install_defaults(api, state)
-        bootstrap.remove_old_nodes(api, state)
-        for folder in set(self.layout.nodes.glob("*")) - {
-            self.layout.pods(n.name) for n in state.nodes
-        }:
+        added = [node for node in state.pool_nodes if self._processes.pid(node.name)]
+        nodes = {node.name for node in (*state.nodes, *added)}
+        bootstrap.remove_old_nodes(api, nodes)
+        for folder in set(self.layout.nodes.glob("*")) - {*map(self.layout.pods, nodes)}:
             remove_tree(folder)
         state.save(self.layout)
 
@@ -259,6 +277,10 @@ class LocalCluster:
             self._processes.stop([c.name for c in members], grace=max(c.grace for c in members))
 
 
+def _without_none(pools: Iterable[str]) -> list[str]:
+    return [] if (given := list(pools)) == ["none"] else given
+
+
 def _flags(state: State) -> str:
     """The options of `up` that cannot change while the cluster runs."""
     switches = {
@@ -267,6 +289,7 @@ def _flags(state: State) -> str:
         "--audit": state.audit,
     }
     nodes = [f"--nodes {group}" for group in state.node_groups]
+    nodes += [f"--pool {group}" for group in state.pool_groups]
     return " ".join([*nodes, *(flag for flag, is_on in switches.items() if is_on)])
 
 

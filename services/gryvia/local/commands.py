@@ -31,6 +31,14 @@ def local() -> None:
     help="A group of nodes, or 'none'; repeat for more. Add ',rack=a' for a label, or"
     " ',mig=1g.10gb' for MIG slices. Default: as last time, or 2x8:A100-80G.",
 )
+@click.option(
+    "--pool",
+    "pools",
+    multiple=True,
+    metavar="MOSTxGPUS:TYPE",
+    help="Nodes that an autoscaler adds when jobs need them, or 'none'; repeat for more. Add"
+    " ',placeholders' to ask with pods, not ProvisioningRequests. Default: as last time.",
+)
 @click.option("--pretend", is_flag=True, help="Only pretend to run pods, for benchmarks.")
 @click.option(
     "--service",
@@ -44,6 +52,7 @@ def local() -> None:
 @click.option("--audit", is_flag=True, help="Log every API write to logs/audit.log.")
 def up(
     nodes: tuple[str, ...],
+    pools: tuple[str, ...],
     pretend: bool,
     services: tuple[str, ...],
     job_adapter: bool,
@@ -55,12 +64,15 @@ def up(
     GRYVIA_* variables are passed on to the services.
     """
     from gryvia.local.options import SERVICES, UpOptions, parse_nodes
+    from gryvia.local.pools import parse_pools
     from gryvia.local.summary import summarize
 
     try:
         parse_nodes(nodes, pretend=pretend)
+        parse_pools(() if pools == ("none",) else pools)
         options = UpOptions(
             nodes=nodes,
+            pools=pools,
             pretend=pretend,
             services=() if services == ("none",) else services or SERVICES,
             env={name: value for name, value in os.environ.items() if name.startswith("GRYVIA_")},
@@ -132,6 +144,23 @@ def stop(name: str, kill: bool) -> None:
     with _cluster() as cluster:
         cluster.stop(name, kill=kill)
         _notice(f"{name} is stopped.")
+
+
+@local.command()
+@click.argument("pool")
+@click.argument("duration")
+def exhaust(pool: str, duration: str) -> None:
+    """Let POOL add no node for DURATION, such as 90s or 23h. 0s ends that."""
+    from gryvia.schema.units import format_duration, parse_duration
+
+    try:
+        seconds = 0 if duration in ("0", "0s") else parse_duration(duration)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    with _cluster() as cluster:
+        cluster.exhaust(pool, seconds)
+        state = f"is exhausted for {format_duration(seconds)}" if seconds else "can add nodes again"
+        _notice(f"The pool {pool} {state}.")
 
 
 @contextmanager

@@ -8,9 +8,11 @@ from enum import IntEnum
 
 from gryvia.local.addresses import DOMAIN, SERVICE_NETWORK
 from gryvia.local.options import BUS_KEEPER
+from gryvia.local.pools import AUTOSCALER
 from gryvia.local.state import LOOPBACK, TRAINERS, Layout, State
 from gryvia.schema.kinds import MUTATING_POLICY
 from gryvia.schema.names import JOB_ADAPTER
+from gryvia.schema.pools import to_text
 
 ADDONS = "addons"
 PRETEND_NODES = "nodes"
@@ -41,6 +43,8 @@ class Component:
     """How its port is spoken to; None if it has no port."""
     ready_path: str | None = None
     grace: float = 10.0
+    on_demand: bool = False
+    """Whether the autoscaler starts it, and not `up`."""
 
     def environment(self) -> dict[str, str]:
         # etcd refuses to start if a variable and a flag both set one option.
@@ -62,6 +66,9 @@ def heartbeat_seconds(state: State) -> int:
 
 
 def components(layout: Layout, state: State) -> list[Component]:
+    of_pools = {node.name for node in state.pool_nodes}
+    argv = _python("gryvia.local.autoscaler", str(layout.root))
+    autoscaler = Component(AUTOSCALER, Tier.CONTROLLERS, argv)
     return [
         _etcd(layout, state),
         *([] if state.published else _bus(layout, state)),
@@ -76,9 +83,11 @@ def components(layout: Layout, state: State) -> list[Component]:
                 _python("gryvia.local.node", str(layout.root), name),
                 scheme="https",
                 ready_path="/readyz",
+                on_demand=name in of_pools,
             )
             for name in _agents(state)
         ),
+        *([autoscaler] if of_pools else []),
         *(_service(name, layout, state) for name in state.services),
         *(_gryvia_program(name, layout, state, state.env) for name in _adapter(state)),
     ]
@@ -90,7 +99,8 @@ def _adapter(state: State) -> list[str]:
 
 def _agents(state: State) -> list[str]:
     names = [node.name for node in state.nodes]
-    return [PRETEND_NODES] if state.pretend and names else names
+    lasting = [PRETEND_NODES] if state.pretend and names else names
+    return lasting + [node.name for node in state.pool_nodes]
 
 
 def _python(module: str, *args: str) -> list[str]:
@@ -215,6 +225,9 @@ def _service(name: str, layout: Layout, state: State) -> Component:
         "GRYVIA_MIN_RUN_SECONDS": "2",
         "GRYVIA_RESERVE_GANG_AFTER_SECONDS": "2",
         "GRYVIA_RESERVE_AFTER_SECONDS": "10",
+        "GRYVIA_POOLS": to_text(pool.spec for pool in state.pools),
+        "GRYVIA_POOL_ASK_AFTER_SECONDS": "2",
+        "GRYVIA_POOL_RETRY_SECONDS": "5",
         **state.env,
         "GRYVIA_NATS_URL": state.bus_users[name].sign_in(state.bus_url),
     }

@@ -29,6 +29,8 @@ class Published:
 class UpOptions:
     nodes: Sequence[str] = ()
     """Groups such as `2x8:A100-80G`, or `none`. Empty keeps the cluster's last nodes."""
+    pools: Sequence[str] = ()
+    """The same, for nodes that come and go. Empty keeps the cluster's last pools."""
     pretend: bool = False
     """Only report pods as running, from one process for all nodes."""
     services: Sequence[str] = SERVICES

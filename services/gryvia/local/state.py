@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -10,6 +11,7 @@ from gryvia.access.credentials import Credential, Role, new_password
 from gryvia.local.errors import LocalClusterError
 from gryvia.local.files import write_atomically
 from gryvia.local.options import DEFAULT_NODES, SERVICES, Published, parse_nodes
+from gryvia.local.pools import LocalPool, parse_pools
 from gryvia.schema.names import TRAINER_PORT, Service
 from gryvia.schema.node_groups import Node
 
@@ -98,12 +100,23 @@ class Layout:
     def pods(self, node: str) -> Path:
         return self.nodes / node
 
+    def exhaustion(self, pool: str) -> Path:
+        """Holds the time until which the pool can add no node."""
+        return self.run / f"{pool}.exhausted"
+
+    def exhausted_until(self, pool: str) -> datetime | None:
+        try:
+            return datetime.fromisoformat(self.exhaustion(pool).read_text()).astimezone()
+        except (FileNotFoundError, ValueError):
+            return None
+
 
 class State(BaseModel):
     """Everything needed to start any component again as `up` last started it."""
 
     format: int = FORMAT
     node_groups: list[str] = list(DEFAULT_NODES)
+    pool_groups: list[str] = []
     pretend: bool = False
     isolated: bool = False
     limitation: str | None = None
@@ -127,6 +140,15 @@ class State(BaseModel):
     @property
     def nodes(self) -> list[Node]:
         return parse_nodes(self.node_groups, pretend=self.pretend)
+
+    @property
+    def pools(self) -> list[LocalPool]:
+        return parse_pools(self.pool_groups, len(self.nodes))
+
+    @property
+    def pool_nodes(self) -> list[Node]:
+        """All that the pools may have."""
+        return [node for pool in self.pools for node in pool.nodes]
 
     @property
     def namespaces(self) -> tuple[str, ...]:

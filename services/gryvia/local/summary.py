@@ -34,9 +34,14 @@ def describe(state: State) -> str:
         for (gpus, gpu_type, profile), number in shapes.items()
     )
     lines = [f"The local cluster is up: {nodes or 'no nodes'}."]
+    lines += [
+        f"The pool {pool.name} adds up to {count(len(pool.nodes), 'node')} with"
+        f" {pool.nodes[0].gpus} pretend {pool.nodes[0].gpu_type} when jobs need them."
+        for pool in state.pools
+    ]
     if state.pretend:
         lines.append("Pods only pretend to run, for as long as their `sleep N` command says.")
-    elif shapes:
+    elif shapes or state.pools:
         lines.append(
             "Images are not pulled: a pod's command runs as you, with this machine's programs, "
             f"in {state.workdir}."

@@ -16,6 +16,7 @@
   "EVENT_REPLICAS" $.Values.nats.replicas
   "ADMISSION_GATE" $.Values.aiOperator.admissionGate
   "KUEUE" $.Values.kueue.enabled
+  "POOLS" (toJson $.Values.autoscaling.pools)
   "BUDGET_HORIZON_HOURS" $.Values.budgets.horizonHours
   "FAIR_SHARE_HALF_LIFE_HOURS" $.Values.fairShare.halfLifeHours
   "SINGLE_GPU_BOOST" $.Values.fairShare.singleGpuBoost
@@ -54,6 +55,9 @@
     "NODE_FAULT_SECONDS" $own.nodeFaultSeconds
     "COLONIES" $.Values.colonies.enabled
     "COLONY_POLL_SECONDS" $.Values.colonies.pollSeconds
+    "POOL_ASK_AFTER_SECONDS" $.Values.autoscaling.askAfterSeconds
+    "POOL_RETRY_SECONDS" $.Values.autoscaling.retrySeconds
+    "PLACEHOLDER_IMAGE" $.Values.autoscaling.placeholderImage
     "SUBSCRIPTION_ACK_SECONDS" $own.subscriptionAckSeconds
     "SUBSCRIPTION_EXPIRY_HOURS" $own.subscriptionExpiryHours
   ) $settings }}

@@ -8,6 +8,18 @@
   {{- end }}
 {{- end }}
 
+{{- $pools := dict }}
+{{- range .Values.autoscaling.pools }}
+  {{- if eq (empty .provisioningClassName) (empty .placeholders) }}
+    {{- fail (printf "The pool %s needs either provisioningClassName or `placeholders: true`." .name) }}
+  {{- else if and .placeholders .parameters }}
+    {{- fail (printf "The pool %s has placeholders, so its parameters would have no effect. Remove them." .name) }}
+  {{- else if hasKey $pools .name }}
+    {{- fail (printf "Two pools are named %s. Rename one." .name) }}
+  {{- end }}
+  {{- $_ := set $pools .name true }}
+{{- end }}
+
 {{- $generatesCertificate := and $tls.enabled .Values.credentials.generate (not $tls.existingSecret) (not $nats.externalServers) }}
 {{- $idle := dict }}
 {{- if $nats.externalServers }}

@@ -1960,7 +1960,7 @@ spec:
                     type: string
                   failures:
                     type: integer
-                    description: How many requests in a row came to nothing before this one.
+                    description: How many requests in a row have come to nothing.
                   retryAt:
                     type: string
                     format: date-time

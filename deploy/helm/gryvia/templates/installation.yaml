@@ -13,5 +13,6 @@ data:
   busUrl: {{ .Values.nats.busUrl | quote }}
   busCa: {{ .Credentials.ca | quote }}
   busKeeper: {{ empty .Values.nats.externalServers | quote }}
+  pools: {{ toJson .Values.autoscaling.pools | quote }}
   prometheusUrl: {{ .Values.monitoring.prometheus.url | quote }}
   prometheusCa: {{ .Values.monitoring.prometheus.ca | quote }}

@@ -1837,6 +1837,88 @@ subjects:
   name: gryvia-ai-operator
 {{- end }}
 {{- end }}
+{{- $any := false }}
+{{- range .Values.autoscaling.pools }}
+{{- $any = or $any .provisioningClassName }}
+{{- end }}
+{{- if $any }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gryvia-ai-operator-pools
+  labels:
+    app.kubernetes.io/name: gryvia
+rules:
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - podtemplates
+  verbs:
+  - list
+  - watch
+  - create
+  - delete
+{{- range .Values.namespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gryvia-ai-operator-pools
+  namespace: {{ quote . }}
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-pools
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
+{{- else }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gryvia-ai-operator-pools
+  labels:
+    app.kubernetes.io/name: gryvia
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gryvia-ai-operator-pools
+subjects:
+- kind: ServiceAccount
+  namespace: {{ quote $.Release.Namespace }}
+  name: gryvia-ai-operator
+{{- end }}
+{{- end }}
+{{- $any := false }}
+{{- range .Values.autoscaling.pools }}
+{{- $any = or $any .placeholders }}
+{{- end }}
+{{- if $any }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gryvia-placeholder
+  labels:
+    app.kubernetes.io/name: gryvia
+value: -1
+preemptionPolicy: Never
+description: Pods that stand in for a waiting job, so that an autoscaler adds nodes.
+{{- end }}
 {{- if not .Values.nats.externalServers }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

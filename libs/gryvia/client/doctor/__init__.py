@@ -8,7 +8,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gryvia.access.installation import Installation
-from gryvia.client.doctor import colonies, crds, hardware, installation, kueue, rights, services
+from gryvia.client.doctor import (
+    colonies,
+    crds,
+    hardware,
+    installation,
+    kueue,
+    pools,
+    rights,
+    services,
+)
 from gryvia.client.doctor.findings import Finding, Patient, Report, Result, Verdict, unchecked
 from gryvia.client.errors import ConfigError, ForbiddenError, GryviaError
 from gryvia.client.link import Link
@@ -49,6 +58,7 @@ _CHECKS = (
     _Check("prices", hardware.check_prices, "nodes and prices"),
     _Check("storage", hardware.check_storage, "StorageClasses"),
     _Check("colonies", colonies.check, "colonies"),
+    _Check("pools", pools.check, "the pools' nodes"),
     _Check("kueue", kueue.check, "Kueue's LocalQueues"),
 )
 

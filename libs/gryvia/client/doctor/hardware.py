@@ -21,7 +21,10 @@ def check_nodes(patient: Patient) -> Iterator[Result]:
     yield from in_maintenance
     untyped = [node.name for node in nodes if not node.gpu_type]
     closed = [node.name for node in nodes if node.cordoned or not node.ready]
-    if not nodes:
+    pools = [pool.name for pool in patient.installation.pools if pool.has_gpus]
+    if pools and not nodes:
+        yield ok(f"No node has GPUs now. Jobs get them from the pools {listed(pools)}.")
+    elif not nodes:
         yield warning(
             f"No node offers {names.GPU_RESOURCE}, so only jobs without GPUs can run.",
             "Add GPU nodes, and install NVIDIA's device plugin on them.",
@@ -59,7 +62,8 @@ def _maintenance(nodes: Sequence[Node]) -> Iterator[Result]:
 
 def check_prices(patient: Patient) -> Iterator[Result]:
     link = patient.link
-    types = sorted({node.gpu_type for node in _nodes(patient) if node.gpus and node.gpu_type})
+    nodes = _nodes(patient) + [Node.parse(it.sample_node()) for it in patient.installation.pools]
+    types = sorted({node.gpu_type for node in nodes if node.gpus and node.gpu_type})
     skus = parse_all(GpuSku, link.api.items(kinds.GPU_SKU), link.notify)
     if unpriced := [gpu_type for gpu_type in types if not price_of(gpu_type, skus)]:
         yield problem(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gryvia.access import roles
 from gryvia.access.installation import Installation
+from gryvia.access.pools import REQUEST_RIGHTS
 from gryvia.access.rights import (
     KEEPER_RIGHTS,
     SERVICE_RIGHTS,
@@ -18,7 +19,7 @@ from gryvia.access.rights import (
 from gryvia.client.api import Api
 from gryvia.client.doctor.findings import Patient, Result, listed, ok, problem, warning
 from gryvia.schema.kinds import Json, Kind
-from gryvia.schema.names import NODE_LEASE_NAMESPACE
+from gryvia.schema.names import NODE_LEASE_NAMESPACE, Service
 
 _AUTHORIZATION = "authorization.k8s.io/v1"
 OWN_REVIEW = Kind(_AUTHORIZATION, "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
@@ -68,6 +69,9 @@ def check_services(patient: Patient) -> Iterator[Result]:
         for service, rights in SERVICE_RIGHTS.items()
         if service in installation.services
     }
+    if any(pool.provisioning_class_name for pool in installation.pools):
+        operator = roles.account_of(Service.AI_OPERATOR)
+        needs[operator] = (*needs.get(operator, ()), *REQUEST_RIGHTS)
     if installation.has_bus_keeper:
         needs[roles.KEEPER_ACCOUNT] = KEEPER_RIGHTS
     lacks = {}

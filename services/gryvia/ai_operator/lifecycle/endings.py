@@ -31,6 +31,7 @@ def ending_of(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
         or _owners_wish(draft)
         or _loss(attempt)
         or _eviction(facts)
+        or _revocation(facts)
         or _disruption(draft, facts)
         or _timeout(draft, attempt, facts)
         or _stall(attempt, facts)
@@ -42,9 +43,13 @@ def ending_of(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
 def hidden_cause(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
     """What has come to light since a rank failed, and counts instead."""
     # Ranks crash when rank 0 leaves with its work done, and their nodes may report that first.
-    if cause := success(draft, attempt, facts) or _loss(attempt) or _pod_taken(draft, facts):
-        return cause
-    return late_kill(draft, attempt, facts)
+    return (
+        success(draft, attempt, facts)
+        or _loss(attempt)
+        or _revocation(facts)
+        or _pod_taken(draft, facts)
+        or late_kill(draft, attempt, facts)
+    )
 
 
 def late_kill(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
@@ -124,6 +129,11 @@ def _yielding(facts: Facts) -> Ending | None:
 
 def _eviction(facts: Facts) -> Ending | None:
     return Ending(Outcome.PREEMPTED, facts.eviction) if facts.eviction else None
+
+
+def _revocation(facts: Facts) -> Ending | None:
+    notices = (pulse.revocation for pulse in facts.nodes.values())
+    return next((Ending(Outcome.DRAINED, notice) for notice in notices if notice), None)
 
 
 def _loss(attempt: Attempt) -> Ending | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gryvia.ai_operator.lifecycle.losses import patience_for
+from gryvia.ai_operator.pools import manifests as pools
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.workload import gpu_limits, guarding, launchers, ranks
 from gryvia.ai_operator.workload.pinning import gate_template, pin_template
@@ -191,6 +192,8 @@ class Blueprint:
         else:
             pin_template(pod, nodes)
         gpu_limits.translate(template, self._offer_of(nodes))
+        known = (self.nodes[name] for name in nodes if name in self.nodes)
+        pools.equip(template, self.job, known, self.settings.pools)
         self._outwait_eviction(pod)
         self._set_environment(pod, processes)
         if spec.gang:

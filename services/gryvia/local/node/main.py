@@ -28,7 +28,7 @@ _SHUTDOWN_SECONDS = 8.0  # less than `stop` waits before it kills the agent
 
 
 async def run_pods(layout: Layout, state: State, name: str) -> None:
-    [node] = [node for node in state.nodes if node.name == name]
+    [node] = [node for node in (*state.nodes, *state.pool_nodes) if node.name == name]
     port = state.ports[name]
     async with Kube.connect("kubelet", layout.kubeconfig_of("node")) as kube:
         registration = Registration(kube, node, port=port, heartbeat=heartbeat_seconds(state))
@@ -64,7 +64,8 @@ async def _shut_down(agent: Agent, registration: Registration) -> None:
 
 
 async def pretend(layout: Layout, state: State, name: str) -> None:
-    nodes, port, heartbeat = state.nodes, state.ports[name], heartbeat_seconds(state)
+    nodes = [node for node in state.pool_nodes if node.name == name] or state.nodes
+    port, heartbeat = state.ports[name], heartbeat_seconds(state)
     pools = {node.name: AddressPool(node.index) for node in nodes}
     async with Kube.connect("kubelet", layout.kubeconfig_of("node")) as kube:
 

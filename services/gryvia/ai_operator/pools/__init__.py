@@ -1,0 +1,1 @@
+"""Nodes from an autoscaler. `controller.Pools` is the seam, and `objects` its only I/O."""

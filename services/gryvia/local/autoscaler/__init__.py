@@ -1,0 +1,1 @@
+"""Adds and removes the nodes of local pools, as a cloud's autoscaler would."""
