@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -21,27 +22,28 @@ def run(*command, **options):
     return done.stdout
 
 
-def built_wheel(folder):
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, ROOT)
+def wheel_of(source, folder):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, source)
     return next(folder.glob("gryvia-*.whl"))
 
 
-def git_url(_folder):
-    return f"git+{ROOT.as_uri()}"
+def test_a_git_url_gives_every_file_of_both_roots(tmp_path):
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", "libs", "services", cwd=ROOT)
+
+    with zipfile.ZipFile(wheel_of(f"git+{ROOT.as_uri()}", tmp_path)) as wheel:
+        packed = {name for name in wheel.namelist() if name.startswith("gryvia/")}
+
+    assert packed == {path.partition("/")[2] for path in committed.split()}
 
 
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    """One environment, so that the dependencies are installed once."""
-    folder = tmp_path_factory.mktemp("venv")
-    venv.create(folder, with_pip=True, symlinks=True)
-    return folder / "bin"
-
-
-@pytest.mark.parametrize("source", [built_wheel, git_url])
-def test_an_installed_gryvia_runs_a_job(tmp_path, programs, source):
-    run(programs / "pip", "uninstall", "--yes", "gryvia")
-    run(programs / "pip", "install", "--quiet", "-c", ROOT / "constraints.txt", source(tmp_path))
+def test_an_installed_gryvia_runs_a_job(tmp_path):
+    wheel = wheel_of(ROOT, tmp_path)
+    programs = tmp_path / "venv/bin"
+    venv.create(programs.parent, symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    run(*pip, "install", "--quiet", "--no-compile", "-c", ROOT / "constraints.txt", wheel)
+    # Compiles what is imported, once, where nine processes would each do it at the same time.
+    run(programs / "python", "-c", "import gryvia.ai_operator.main, gryvia.local.node.main")
     program = "import gryvia.schema; print(gryvia.schema.__file__)"
     (tmp_path / "job.yaml").write_text(yaml.safe_dump(job(command=["python", "-c", program])))
     env = {k: v for k, v in os.environ.items() if not k.startswith(("GRYVIA_", "PYTHON"))}

@@ -31,7 +31,8 @@ TRACES = (*PLACES, kinds.SECRET, kinds.VALIDATING_POLICY, kinds.VALIDATING_BINDI
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    with running_cluster(home, pretend=True, nodes=["4x8:A100-80G"]) as cluster:
+    env = {"GRYVIA_METER_SECONDS": "3600"}  # or running jobs would get records in mid-test
+    with running_cluster(home, pretend=True, nodes=["4x8:A100-80G"], env=env) as cluster:
         yield cluster
 
 
@@ -47,7 +48,7 @@ def identities(space):
 
 
 def bill(shell):
-    """Of the job that has ended. The others' records grow."""
+    """Of the job that has ended."""
     lines = json.loads(shell("gryvia cost --detailed -o json"))["lines"]
     return next(line for line in lines if line["job"] == "done")
 
