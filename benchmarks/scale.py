@@ -34,7 +34,7 @@ IsSettled = Callable[[str, Json], bool]
 def manifest(name: str, namespace: str, seconds: int, **spec: object) -> Json:
     # No two have the same command, as no two of a sweep do.
     program = {"image": "train", "command": ["sh", "-c", f"sleep {seconds} # {name}"]}
-    spec = {"type": "training", "gpuType": GPU_TYPE, "headlessService": False, **program, **spec}
+    spec = {"type": "training", "gpuType": GPU_TYPE, **program, **spec}
     return kinds.AI_JOB.manifest({"namespace": namespace, "name": name}, spec=spec)
 
 

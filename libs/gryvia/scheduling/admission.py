@@ -53,10 +53,15 @@ def admit(
         ),
     )
     rulings: dict[str, Ruling] = {}
+    precedents: dict[tuple[object, ...], Ruling] = {}  # a long line has few shapes
     for job in waiting:
         team, was_admitted = teams.of(job.namespace), tickets.get(job.uid) is Admission.ADMITTED
-        ruling = rule(job, team, _NOTHING if was_admitted else held, foreign)
-        rulings[job.uid] = ruling = review(job, ruling)
+        against = _NOTHING if was_admitted else held
+        # Each claim adds a job to what is held, so that count tells its states apart.
+        case = job.shape, bool(job.attempts), job.placed_by, was_admitted, against.jobs
+        if case not in precedents:
+            precedents[case] = rule(job, team, against, foreign)
+        rulings[job.uid] = ruling = review(job, precedents[case])
         blocked = was_admitted and _is_blocked(job)
         if job.hold or (ruling.decision is Admission.ADMITTED and not (blocked or job.placed_by)):
             held += claim(job.demand, team)
@@ -81,6 +86,9 @@ def _turned_away(
 ) -> dict[str, Ruling]:
     """The newcomers that would wait in a full queue. A job that was taken in keeps its place."""
     newcomers = {job.uid: job for job in waiting if job.uid not in tickets and _is_new(job)}
+    quotas = (quota for job in newcomers.values() for quota in teams.of(job.namespace).quotas)
+    if all(quota.max_queued_jobs is None for quota in quotas):
+        return {}
     blocked_shapes = {job.shape for job in waiting if _is_blocked(job)}
 
     def waits(job: JobSummary) -> bool:
@@ -89,8 +97,6 @@ def _turned_away(
             decision is Admission.ADMITTED and bool(blocked_shapes) and job.shape in blocked_shapes
         )
 
-    if not newcomers:
-        return {}
     queued = sum(waits(job) for job in waiting if job.uid not in newcomers)
     turned_away = {}
     for job in filter(waits, newcomers.values()):
