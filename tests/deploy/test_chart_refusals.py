@@ -17,6 +17,7 @@ REFUSALS = {
     "costMeter.checkpointGuard=true": "'checkpointGuard' not allowed",
     "services.resources.limit.cpu=1": "'limit' not allowed",
     "services.leaseSeconds=null": "missing property 'leaseSeconds'",
+    "colonies.secrets={}": "/colonies/secrets",
     "namespaces={Vision}": "/namespaces/0",
     "nats.replicas=2": "must be one of 1, 3",
     "events.retentionSize=1GB": "/events/retentionSize",

@@ -77,15 +77,17 @@ class Link:
         self._drop_connections()
 
     async def _restore(self):
-        self._is_cut = False
-        self._drop_connections()
+        if self._is_cut:
+            self._is_cut = False
+            self._drop_connections()
 
     def _drop_connections(self):
         while self._transports:
             self._transports.pop().abort()
 
     async def _relay(self, request):
-        self._transports.add(request.transport)
+        if request.transport:
+            self._transports.add(request.transport)
         if self._is_cut:
             self.unanswered += 1
             if not self._is_silent:

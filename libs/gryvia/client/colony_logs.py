@@ -73,6 +73,7 @@ def _follow(
     lookout, patience = Lookout(link, gives_up=False), Patience(link.notify)
     handle, version = jobs.JobHandle.of(job.to_json()), ""
     seen: Copies = {}
+    link.notify(f"following copies of the end of the log, from the colony {job.spec.colony}.")
     while True:
         try:
             # A status tells of an attempt's end only after its last copy, so it is read first.

@@ -125,7 +125,7 @@ def operator_away(world):
 def test_a_job_runs_there_once_through_a_cut_link_and_a_restart(world, tmp_path):
     ada, here, there, link = world.ada, world.here, world.there, world.link
     (tmp_path / "train.sh").write_text(
-        'echo "rank $RANK began"\n'
+        'echo "rank $RANK began"\nsleep 1\n'  # run times are whole seconds
         f'until [ -e {tmp_path}/go ]; do sleep 0.2; done\necho "rank $RANK is done"\n'
     )
     # Home's quota would never allow it.
@@ -176,6 +176,7 @@ def test_a_lost_reply_starts_nothing_twice(world):
     for name, is_removed in (("kept", False), ("removed", True)):
         link.cut_after("POST", kinds.AI_JOB.plural)
         world.ada.submit(job(name, colony="east"))
+        eventually(lambda: link.is_cut)
         says(world, name, "cannot be reached. The job has not started")
         first = there.get(kinds.AI_JOB, name)["metadata"]["uid"]
         assert not there.until(name, "Suspended")["attempts"]
@@ -224,7 +225,7 @@ def test_what_is_asked_in_an_outage_arrives_later_and_holds_up_nobody(world):
 
 def test_a_colony_that_is_edited_or_deleted_keeps_its_jobs(world):
     ada, here, there = world.ada, world.here, world.there
-    ada.submit(job("steady", FOREVER, colony="east"))
+    ada.submit(job("steady", FOREVER, colony="east", storage="standard", storageRequest="1Gi"))
     twin = here.until("steady", "Running")["colony"]["uid"]
     with pytest.raises(ApiError, match="only priority and suspend can change"):
         here.edit("steady", image="other")
@@ -240,6 +241,9 @@ def test_a_colony_that_is_edited_or_deleted_keeps_its_jobs(world):
     here.api.create(east())
     assert here.until("steady", "Suspended")["colony"]["uid"] == twin
     assert there.status("steady")["phase"] == "Suspended"
+    ada.run("delete job steady --keep-volume --yes")
+    assert not there.find(kinds.AI_JOB, "steady")
+    assert not there.get(kinds.VOLUME_CLAIM, "steady-data")["metadata"].get("ownerReferences")
 
 
 def test_what_cannot_be_sent_is_told_why(world):

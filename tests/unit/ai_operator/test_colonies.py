@@ -21,7 +21,7 @@ from gryvia.schema.job_status import JobStatus, Phase, Wait
 from gryvia.schema.posting import Stage
 from gryvia.schema.summary import JobSummary
 from tests.support.lives import SETTINGS, Life
-from tests.support.world import at
+from tests.support.world import at, stored_job
 
 EAST = "east-namespace"
 EMPTY = Sighting(EAST)
@@ -36,8 +36,8 @@ class Trip(Life):
     def __init__(self, **spec):
         super().__init__(colony="east", **spec)
 
-    def hear(self, seen, second=10):
-        plan = decide(self.job, Facts(at(second)), seen, SETTINGS)
+    def hear(self, seen, second=10, **facts):
+        plan = decide(self.job, Facts(at(second), **facts), seen, SETTINGS)
         self.job, self.wake_at = self.job.model_copy(update={"status": plan.status}), plan.wake_at
         return self
 
@@ -197,6 +197,10 @@ def test_a_job_waits_for_its_predecessors_at_home():
     trip = Trip(after=["first"]).hear(EMPTY)
     assert (trip.status.wait, trip.status.colony) == (Wait.UNKNOWN_JOB, None)
     assert not twins.is_due_a_visit(trip.job)
+    first = stored_job("first")
+    first.status.phase = Phase.SUCCEEDED
+    assert trip.hear(None, fellows={"first": first}).status.wait is Wait.IN_COLONY
+    assert twins.is_due_a_visit(trip.job)
 
 
 def test_a_refusal_rejects_only_a_job_that_is_not_sent():

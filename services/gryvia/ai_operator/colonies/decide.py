@@ -33,7 +33,11 @@ def decide(job: AIJob, facts: Facts, seen: Sighting | None, settings: OperatorSe
     elif refusal := _hindrance(job) or (seen and seen.refusal):
         draft.finish(Phase.REJECTED, refusal, "Rejected")
     elif is_kept_at_home(job):
-        return at_home.decide(job, facts, settings)
+        plan = at_home.decide(job, facts, settings)
+        if plan.status.wait is not Wait.AWAITING_ADMISSION:
+            return plan
+        draft.status = status = plan.status  # its way is clear, and no quota-operator is asked
+        draft.wait(Phase.PENDING, Wait.IN_COLONY, _sending(job))
     elif seen:
         _set_out(draft, seen)
     status.observed_generation = job.metadata.generation

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import structlog
 
@@ -99,25 +101,29 @@ class LogRelay:
         """Into `tails`, so that what came before a time-out is kept. True if nothing is missing."""
         labels = f"{names.JOB_UID_LABEL}={twin.uid},{names.ATTEMPT_LABEL}={attempt.number}"
         pods = map(Pod.parse, await self._colony.items(POD, job.namespace, labels=labels))
-        started = sorted((pod for pod in pods if pod.started), key=lambda pod: pod.created)
-        newest = {job.spec.rank_of(pod.pod_set, pod.index): pod for pod in started}
+        by_rank: dict[int, list[Pod]] = defaultdict(list)
+        for pod in sorted(pods, key=lambda pod: pod.created):
+            if pod.started and pod.node not in attempt.last_seen:
+                by_rank[job.spec.rank_of(pod.pod_set, pod.index)].append(pod)
         saved = {} if attempt.is_active else await self._saved(job, twin, attempt)
         favoured = (0, attempt.failure.rank if attempt.failure else 0)
         share = min(BYTES_PER_RANK, BYTES_IN_ALL // len(attempt.nodes))
         turns = asyncio.Semaphore(READS_AT_ONCE)
 
         async def read(rank: int) -> bool:
-            size, pod = BYTES_PER_RANK if rank in favoured else share, newest.get(rank)
-            if pod and pod.node not in attempt.last_seen:
+            size = BYTES_PER_RANK if rank in favoured else share
+            # The pod before the newest too, whose last words say why it was replaced.
+            if own := by_rank[rank][-2:]:
+                container = job.spec.container_of(rank)
                 with suppress(ApiError):
                     async with turns:
-                        lines = await self._tail(pod, job.spec.container_of(rank), size)
-                    tails[rank] = relayed_logs.encode(lines, size)
+                        logs = [await self._tail(pod, container, size) for pod in own]
+                    tails[rank] = relayed_logs.encode(list(chain(*logs)), size)
                     return True
             if (text := saved.get(names.saved_log_key(rank))) is not None:
                 lines = [Line(NO_STAMP, line) for line in relayed_logs.split(text)]
                 tails[rank] = relayed_logs.encode(lines, size)
-            return rank in tails or not pod
+            return rank in tails or not own
 
         return all(await asyncio.gather(*map(read, range(len(attempt.nodes)))))
 
