@@ -246,6 +246,21 @@ def test_without_persistence_no_claim_is_made():
     assert {"name": "data", "emptyDir": {"sizeLimit": "5Gi"}} in volumes
 
 
+def test_the_manuals_pools_reach_the_services_with_what_they_need(default, tmp_path):
+    manual = (CHART.parents[2] / "docs/autoscaling.md").read_text()
+    manifests = Release().render(yaml.safe_load(manual.partition("```yaml")[2].partition("```")[0]))
+
+    pools = settings(manifests, "priority-controller", tmp_path).pools
+    assert [pool.gpu_type for pool in pools] == ["A100-80G", "L4"]
+    assert installation(manifests).pools == pools
+    plain, more = ({(it["kind"], it["metadata"]["name"]) for it in m} for m in (default, manifests))
+    assert more - plain == {
+        ("ClusterRole", "gryvia-ai-operator-pools"),
+        ("ClusterRoleBinding", "gryvia-ai-operator-pools"),
+        ("PriorityClass", "gryvia-placeholder"),
+    }
+
+
 def test_the_guards_switch_takes_its_service_away(tmp_path):
     manifests = Release().render({"aiOperator": {"checkpointGuard": False}})
 

@@ -15,6 +15,7 @@ from gryvia.runtime.tasks import run_together
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fair_share import FairShare, prices_by_type
 from gryvia.scheduling.gpu_pods import GpuPods
+from gryvia.scheduling.growth import presumed_kept
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.liveness import Liveness, Pulse
 from gryvia.scheduling.nodes import Node
@@ -23,6 +24,7 @@ from gryvia.scheduling.pools import NodePool, as_jobs_see
 from gryvia.scheduling.standing import standings
 from gryvia.schema import kinds
 from gryvia.schema.cost import GpuSku
+from gryvia.schema.job_status import Wait
 from gryvia.schema.kinds import Json
 from gryvia.schema.node_faults import Standing
 from gryvia.schema.pod import Pod
@@ -92,6 +94,8 @@ class Inventory:
         self._cluster: Cluster | None = None
         self._liveness = Liveness()
         self._doubted: dict[str, datetime] = {}
+        self._asking: dict[str, datetime] = {}
+        """By uid, since when the jobs wait that have asked a pool for nodes."""
         self._late: set[str] = set()
         self._silent: frozenset[str] = frozenset()
         self._standings: dict[str, Standing] = {}
@@ -159,7 +163,11 @@ class Inventory:
         return self._shares.history.shares(self.cluster.teams, self.cluster.prices)
 
     def moment(self) -> Moment:
-        return Moment(self.cluster, self.shares, clock.now())
+        moment = Moment(self.cluster, self.shares, clock.now())
+        if not self._asking:
+            return moment
+        since = min(self._asking.values())
+        return moment._replace(kept=presumed_kept(self.cluster, self.ledger.usage(), since))
 
     def pulse(self, name: str, now: datetime) -> Pulse:
         node, liveness = self.nodes.get(name), self._liveness
@@ -175,6 +183,9 @@ class Inventory:
     def track_job(self, job: JobSummary, gone: bool = False) -> None:
         """Take or free its room. A node that it has lost gets no job until it is heard again."""
         self.ledger.track_job(job, gone)
+        self._asking.pop(job.uid, None)
+        if job.wait is Wait.PROVISIONING and not gone:
+            self._asking[job.uid] = job.waiting_since
         self._shares.history.track_job(job, gone, clock.now())
         last = job.attempts[-1] if job.attempts and job.wants_to_run and not gone else None
         if last and last.lost_nodes:

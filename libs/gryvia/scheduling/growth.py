@@ -1,5 +1,6 @@
 """Which pools could hold a job, however few nodes they have now."""
 
+from datetime import datetime
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -7,7 +8,8 @@ from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fit import Suitability
 from gryvia.scheduling.ledger import Usage
 from gryvia.scheduling.placement import place
-from gryvia.scheduling.pools import NodePool
+from gryvia.scheduling.pools import Kept, NodePool
+from gryvia.schema.names import GPU_RESOURCE
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.words import count
 
@@ -36,6 +38,19 @@ def growths(job: JobSummary, cluster: Cluster) -> list[Growth]:
             if (placement := place(whole, cluster.only(pool), Usage()))
         ]
     return known[shape]
+
+
+def presumed_kept(cluster: Cluster, usage: Usage, since: datetime) -> Kept:
+    """For those who only mirror the ai-operator: the idle nodes that pools have added since."""
+    return Kept(
+        frozenset(
+            node.name
+            for node in cluster.nodes
+            if node.created and node.created >= since
+            if any(pool.spec.has(node.labels) for pool in cluster.pools)
+            if usage.free(node)[GPU_RESOURCE] == node.cards
+        )
+    )
 
 
 def hope_in_pools(job: JobSummary, cluster: Cluster) -> str | None:

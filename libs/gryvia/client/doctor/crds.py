@@ -9,7 +9,7 @@ from gryvia.client.doctor.installation import own_version
 from gryvia.client.errors import ConfigError, ForbiddenError, NotFoundError
 from gryvia.schema import kinds
 from gryvia.schema.crds import all_crds
-from gryvia.schema.kinds import Json
+from gryvia.schema.kinds import Json, Kind
 
 
 def check(patient: Patient) -> Iterator[Result]:
@@ -36,13 +36,18 @@ def check(patient: Patient) -> Iterator[Result]:
         yield ok(f"All {len(wanted)} are there, and up to date.")
 
 
-def _served(api: Api) -> set[str]:
+def is_served(api: Api, kind: Kind) -> bool:
+    return f"{kind.plural}.{kind.group}" in _served(api, kind.api_version)
+
+
+def _served(api: Api, api_version: str = kinds.API_VERSION) -> set[str]:
     """From discovery, which every user may read."""
     try:
-        listing = json.loads(b"".join(api.lines(f"/apis/{kinds.API_VERSION}", {})))
+        listing = json.loads(b"".join(api.lines(f"/apis/{api_version}", {})))
     except (ConfigError, NotFoundError):
         return set()
-    return {f"{resource['name']}.{kinds.GROUP}" for resource in listing["resources"]}
+    group = api_version.partition("/")[0]
+    return {f"{resource['name']}.{group}" for resource in listing["resources"]}
 
 
 def lacking(stored: Json, wanted: Json) -> list[str]:

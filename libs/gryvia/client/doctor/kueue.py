@@ -1,13 +1,12 @@
 """Whether a Kueue in the cluster would take jobs that were not meant for it."""
 
-import json
 from collections.abc import Iterator
 
-from gryvia.client.api import Api
+from gryvia.client.doctor.crds import is_served
 from gryvia.client.doctor.findings import Patient, Result, listed, ok, warning
-from gryvia.client.errors import ConfigError, ForbiddenError, NotFoundError
+from gryvia.client.errors import ForbiddenError
 from gryvia.schema import kueue
-from gryvia.schema.kinds import Json, Kind
+from gryvia.schema.kinds import Json
 from gryvia.schema.kueue import DEFAULT_QUEUE, KueueKinds
 
 
@@ -15,7 +14,7 @@ def check(patient: Patient) -> Iterator[Result]:
     """It says nothing of a cluster without Kueue."""
     api = patient.link.api
     offered = (KueueKinds.at(version).local_queue for version in kueue.VERSIONS)
-    if not (kind := next((each for each in offered if _is_served(api, each)), None)):
+    if not (kind := next((each for each in offered if is_served(api, each)), None)):
         return
     served = patient.installation.namespaces
     try:
@@ -36,11 +35,3 @@ def check(patient: Patient) -> Iterator[Result]:
 def _with_default(queues: list[Json]) -> set[str]:
     metadata = (queue["metadata"] for queue in queues)
     return {each["namespace"] for each in metadata if each["name"] == DEFAULT_QUEUE}
-
-
-def _is_served(api: Api, kind: Kind) -> bool:
-    try:
-        listing = json.loads(b"".join(api.lines(f"/apis/{kind.api_version}", {})))
-    except (ConfigError, NotFoundError):
-        return False
-    return kueue.are_served([kind], listing)

@@ -1,12 +1,10 @@
 """Whether the pools can be asked for nodes, and whether their nodes are as described."""
 
-import json
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from gryvia.client.api import Api
+from gryvia.client.doctor.crds import is_served
 from gryvia.client.doctor.findings import Patient, Result, listed, ok, problem, warning
-from gryvia.client.errors import ConfigError, NotFoundError
 from gryvia.client.jobs import parse_all
 from gryvia.scheduling.nodes import Node
 from gryvia.schema.job import AIJob
@@ -35,7 +33,7 @@ def check(patient: Patient) -> Iterator[Result]:
 def _faults(patient: Patient, pools: tuple[Pool, ...]) -> Iterator[Result]:
     link = patient.link
     asking = [pool.name for pool in pools if not pool.placeholders]
-    if asking and not _is_served(link.api):
+    if asking and not is_served(link.api, PROVISIONING_REQUEST):
         yield problem(
             f"The cluster has no ProvisioningRequest CRD, so {listed(asking)} cannot be asked.",
             f"Install it with your autoscaler, or set `placeholders: true` in {_VALUE}.",
@@ -81,11 +79,3 @@ def misdescribed(pool: Pool, nodes: Iterable[Node]) -> Iterator[Result]:
                 f"Unless it is still starting, correct that pool's `node` in {_VALUE}.",
             )
             return
-
-
-def _is_served(api: Api) -> bool:
-    try:
-        listing = json.loads(b"".join(api.lines(f"/apis/{PROVISIONING_REQUEST.api_version}", {})))
-    except (ConfigError, NotFoundError):
-        return False
-    return any(each["name"] == PROVISIONING_REQUEST.plural for each in listing["resources"])

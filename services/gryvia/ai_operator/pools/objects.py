@@ -47,7 +47,7 @@ class _Made(NamedTuple):
     @classmethod
     def parse(cls, kind: Kind, raw: Json) -> "_Made":
         metadata = raw["metadata"]
-        job = next(iter(metadata.get("ownerReferences", [])), {}).get("uid", "")
+        job = next((owner["uid"] for owner in metadata.get("ownerReferences", [])), "")
         request = metadata["labels"].get(REQUEST_LABEL, "")
         answer = Answer.of_request(raw) if kind is PROVISIONING_REQUEST else None
         owner = metadata["namespace"], job

@@ -111,8 +111,8 @@ class Ordering:
                 self._orders.records[job.uid] = record
                 self._count(job, record)
                 return True
-        if growth := next(filter(self._could_drain, choices), None):
-            self._queue_for(job, growth)
+        if awaited := next(filter(self._could_drain, choices), None):
+            self._queue_for(job, awaited)
         return False
 
     def _choices(self, job: JobSummary, before: Provisioning | None) -> list[Growth]:
