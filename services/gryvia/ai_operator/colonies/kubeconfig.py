@@ -54,16 +54,14 @@ def read_kubeconfig(text: bytes) -> Access:
     if len(text) > MAX_BYTES:
         raise KubeconfigError(f"it has more than {MAX_BYTES // 1024} KiB")
     try:
-        config = yaml.safe_load(text)
-        contexts = _section(config, "context")
-        context = contexts[config.get("current-context") or _only(contexts)]
-        cluster, user = (_vetted(part, _section(config, part)[context[part]]) for part in _ALLOWED)
+        cluster, user = _chosen(yaml.safe_load(text))
     except KubeconfigError:
         raise
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise KubeconfigError(f"it is not a kubeconfig: line {line} is not valid YAML") from None
     except (yaml.YAMLError, RecursionError, AttributeError, KeyError, TypeError, ValueError):
-        raise KubeconfigError(
-            "it is not a kubeconfig whose current context has a cluster and a user"
-        ) from None
+        raise KubeconfigError("it is not a kubeconfig with clusters, users and contexts") from None
     server, token = cluster.get("server"), user.get("token")
     if not (isinstance(server, str) and _SERVER.fullmatch(server)):
         raise KubeconfigError("its server must be an address such as https://host:6443")
@@ -75,12 +73,18 @@ def read_kubeconfig(text: bytes) -> Access:
     return Access(server.rstrip("/"), token.strip(), authority, name)
 
 
-def _section(config: Json, part: str) -> dict[str, Json]:
-    return {entry["name"]: entry[part] for entry in config[f"{part}s"]}
+def _chosen(config: Json) -> tuple[Json, Json]:
+    def find(part: str, name: str | None, named_by: str) -> Json:
+        entries: dict[str | None, Json] = {it["name"]: it[part] for it in config[f"{part}s"]}
+        if not name and len(entries) == 1:
+            return next(iter(entries.values()))
+        if name not in entries:
+            raise KubeconfigError(f"its {named_by} names none of its {part}s")
+        return entries[name]
 
-
-def _only(contexts: dict[str, Json]) -> str:
-    return next(iter(contexts)) if len(contexts) == 1 else ""
+    context = find("context", config.get("current-context"), "current-context")
+    cluster, user = (_vetted(part, find(part, context[part], "context")) for part in _ALLOWED)
+    return cluster, user
 
 
 def _vetted(part: str, settings: Json) -> Json:
