@@ -285,7 +285,10 @@ def test_a_restart_leaves_running_and_waiting_jobs_as_they_are(space):
 
 
 def test_a_pytorchjob_is_admitted_as_one_gang(space):
-    script = 'getent hosts $MASTER_ADDR >/dev/null && echo "$RANK of $PET_NNODES"; sleep 2'
+    script = (
+        "until getent hosts $MASTER_ADDR >/dev/null; do sleep 0.1; done;"
+        ' echo "$RANK of $PET_NNODES"; [ $RANK != 0 ] || sleep 10'
+    )
     pod = container(script=script, gpus=4)
     replicas = {"Master": replica(pod), "Worker": replica(pod, replicas=2)}
     metadata = {"name": "torch", "labels": {kueue.QUEUE_LABEL: "q"}}

@@ -80,6 +80,9 @@ def _install(api, components, hook, certificate):
     secret = {"namespace": NAMESPACE, "name": "kueue-webhook-server-cert"}
     api.apply(kinds.SECRET.manifest(secret, data=certificate))
     (role,) = documents(components / "rbac/role.yaml")
+    for rule in role["rules"]:  # a release's manifests have this prefix too
+        if "admissionregistration.k8s.io" in rule["apiGroups"]:
+            rule["resourceNames"] = [f"kueue-{name}" for name in rule.get("resourceNames", [])]
     secrets = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]}
     api.apply(role | {"metadata": {"name": USER}, "rules": [*role["rules"], secrets]})
     api.apply(roles.binding(USER, None, [roles.person("User", USER)]))

@@ -81,7 +81,7 @@ class Books:
 
     def at_most(self, use: Use, job: JobSummary, span: timedelta) -> Decimal:
         """The most of this limit that the job could take, on whichever GPUs it may get."""
-        if attempt := job.active_attempt:
+        if (attempt := job.active_attempt) and any(attempt.nodes):  # or its type is still open
             return drawn(use, [self._run(job, attempt, span)])
         demand, team = job.demand, self.teams.of(job.namespace)
         priced = (sku.spec.gpu_type for sku in self.prices)

@@ -129,8 +129,9 @@ class View:
 
 class KueueApi:
     def __init__(self, kube: Kube, on_change: Callable[[str | None], None]) -> None:
-        self.view: View | str = UNREADABLE
-        """Or why there is none."""
+        self.view: View | None = None
+        self.problem = UNREADABLE
+        """Why there is no view."""
         self.has_looked = asyncio.Event()
         self._kube, self._on_change = kube, on_change
         self._offer: _Offer | None = None
@@ -144,19 +145,19 @@ class KueueApi:
             view = View(self._kube, self._offer.kinds, self._offer.has_requests, self._on_change)
             await run_together(view.run(), self._show_when_whole(view))
         elif self._offer:
-            self._show(ABSENT)
+            self._show(None, ABSENT)
         await asyncio.Event().wait()
 
     async def _show_when_whole(self, view: View) -> None:
         try:
             await asyncio.wait_for(view.synced(), READ_SECONDS)
         except TimeoutError:
-            self._show(UNREADABLE)
+            self._show(None)
             await view.synced()
         self._show(view)
 
-    def _show(self, view: View | str) -> None:
-        self.view = view
+    def _show(self, view: View | None, problem: str = UNREADABLE) -> None:
+        self.view, self.problem = view, problem
         self.has_looked.set()
         self._on_change(None)
 

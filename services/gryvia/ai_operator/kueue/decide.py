@@ -57,18 +57,19 @@ class Standing:
 
     def observe(self, draft: Draft, facts: Facts) -> bool:
         status = draft.status
+        if status.kueue:
+            status.provisioning = None  # `place` tells it anew, for as long as the job waits
         if not (attempt := status.active_attempt):
             return _reroute(draft, self.enabled)
         if status.kueue:
             self._note_nodes(draft, attempt, facts)
-            status.provisioning = None if attempt.started_at else status.provisioning
         return False
 
     def place(self, draft: Draft, facts: Facts, ticket: QuotaSlice) -> None:
         status, handed, workload = draft.status, self.handed, self.workload
         assert status.kueue
         status.kueue = status.kueue.model_copy(update={"workload": workload and workload.name})
-        before, status.provisioning = status.provisioning, self.request
+        before, status.provisioning = draft.job.status.provisioning, self.request
         finished = workload.holding("Finished") if workload else None
         if self.refusal:
             draft.finish(Phase.FAILED, self.refusal, Outcome.REFUSED)
@@ -160,7 +161,6 @@ class Standing:
 def _reroute(draft: Draft, enabled: bool) -> bool:
     """Settle who places a waiting job. True if that is news, which must be stored by itself."""
     job, status = draft.job, draft.status
-    status.provisioning = None if status.kueue and job.spec.suspend else status.provisioning
     if refusal := hand_over.refusal(job, enabled=enabled) if not status.attempts else None:
         draft.finish(Phase.REJECTED, refusal, "Rejected")
         return True

@@ -1,8 +1,9 @@
 """Carries out an attempt in the Job that Kueue has resumed. It never touches `suspend`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from gryvia.ai_operator.kueue.handed import HandedJobs
 from gryvia.ai_operator.kueue.objects import stamp
 from gryvia.ai_operator.kueue.sights import HandedJob
 from gryvia.ai_operator.lifecycle.facts import Member
@@ -21,21 +22,19 @@ from gryvia.schema.summary import JobSummary
 
 
 class KueueExecutor(Executor):
-    """`handed` finds a job's Job by the job's uid."""
-
     def __init__(
         self,
         kube: Kube,
         sightings: Sightings,
         settings: OperatorSettings,
-        handed: Callable[[str], HandedJob | None],
+        handed: HandedJobs,
     ) -> None:
         super().__init__(kube, sightings, {}, settings)
         self._handed = handed
 
     async def adopt(self, job: AIJob, attempt: Attempt, pods: Sequence[Pod]) -> None:
         """Give the Job and its new pods the attempt's number. They are then ranks like any."""
-        if (handed := self._handed(job.uid)) and handed.attempt != attempt.number:
+        if (handed := self._handed.get(job.uid)) and handed.attempt != attempt.number:
             labels = {names.ATTEMPT_LABEL: str(attempt.number)}
             await self._amend(BATCH_JOB, handed, {"metadata": {"labels": labels}})
         if pods:
@@ -60,7 +59,7 @@ class KueueExecutor(Executor):
     async def _stop(
         self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: Progress
     ) -> None:
-        handed = self._handed(job.uid)
+        handed = self._handed.get(job.uid)
         stay = [member for member in members if member.is_live and not member.pod.terminating]
         if attempt.outcome is not Outcome.PREEMPTED or (stay and not (handed and handed.suspended)):
             await super()._stop(job, attempt, members, progress)
@@ -73,11 +72,9 @@ class KueueExecutor(Executor):
 
     async def _halt(self, job: AIJob, name: str, *, keep: bool) -> None:
         """Kueue would resume a suspended Job, but frees the quota of one past its deadline."""
-        if not (handed := self._handed(job.uid)):
-            return
         if not keep:
-            await self._kube.delete(BATCH_JOB, handed.namespace, handed.name, uid=handed.uid)
-        elif not handed.is_over:
+            await self._handed.delete(job.uid)
+        elif (handed := self._handed.get(job.uid)) and not handed.is_over:
             await self._amend(BATCH_JOB, handed, {"spec": {"activeDeadlineSeconds": 1}})
 
     async def _amend(self, kind: Kind, target: HandedJob | Pod, patch: Json) -> None:

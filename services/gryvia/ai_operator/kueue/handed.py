@@ -53,6 +53,10 @@ class HandedJobs:
             if uid in self._jobs:
                 self._checked[uid] = news
 
+    async def delete(self, uid: str) -> None:
+        if handed := self.get(uid):
+            await self._kube.delete(BATCH_JOB, handed.namespace, handed.name, uid=handed.uid)
+
     def _on_job(self, handed: HandedJob, gone: bool) -> None:
         uid = handed.job_uid
         if not gone:

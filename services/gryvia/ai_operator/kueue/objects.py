@@ -4,18 +4,21 @@ import hashlib
 import json
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from gryvia.ai_operator.kueue import gpu_labels
 from gryvia.ai_operator.kueue.sights import DIGEST_LABEL
+from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.workload.launchers import from_field
 from gryvia.ai_operator.workload.objects import DEADLINE_MARGIN_SECONDS, Blueprint
 from gryvia.schema import kinds, kueue, names
-from gryvia.schema.attempt import Attempt
+from gryvia.schema.attempt import DEFAULT_GRACE_SECONDS, UNBOUND, Attempt
 from gryvia.schema.checkpoint import CheckpointSlice
 from gryvia.schema.hand_over import priority_class_of
 from gryvia.schema.job import EDITABLE_AFTER_START, AIJob
 from gryvia.schema.kinds import Json, Kind
 from gryvia.schema.pod_sets import PodSet, pod_sets
+from gryvia.schema.pools import run_duration
 from gryvia.schema.team import Team
 
 NO_ATTEMPT = 0
@@ -33,10 +36,20 @@ def digest(job: AIJob, queue: str, guard: CheckpointSlice | None, team: Team) ->
     sources = [
         job.spec.model_dump(mode="json", exclude={*EDITABLE_AFTER_START}, exclude_defaults=True),
         queue,
+        _for_the_cloud(job),
         guard and [guard.grace_seconds, guard.variables],
         [quota.allowed_types for quota in team.quotas if quota.allowed_types],
     ]
     return hashlib.sha256(json.dumps(sources, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _for_the_cloud(job: AIJob) -> dict[str, str]:
+    """Kueue makes these annotations the parameters of its ProvisioningRequest."""
+    prefix = f"provreq.{kueue.GROUP}/"
+    given = {key: text for key, text in job.metadata.annotations.items() if key.startswith(prefix)}
+    if limit := job.spec.timeout_seconds:
+        given.setdefault(f"{prefix}maxRunDurationSeconds", str(run_duration(limit)))
+    return given
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,20 @@ class HandOverBlueprint(Blueprint):
     queue: str = ""
     digest: str = ""
     gpu_labels: list[Json] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, job: AIJob, guard: CheckpointSlice | None, settings: OperatorSettings, **own: Any
+    ) -> Self:
+        any_attempt = Attempt(
+            number=NO_ATTEMPT,
+            team="",
+            nodes=[UNBOUND] * job.spec.pods,
+            gpus=0,
+            scheduled_at=job.created,
+            grace_seconds=guard.grace_seconds if guard else DEFAULT_GRACE_SECONDS,
+        )
+        return cls(job, any_attempt, guard, settings, **own)
 
     def objects(self) -> list[tuple[Kind, Json]]:
         claims = [each for each in super().objects() if each[0] is kinds.VOLUME_CLAIM]
@@ -63,6 +90,7 @@ class HandOverBlueprint(Blueprint):
             kueue.PRIORITY_CLASS_LABEL: priority_class(job),
             DIGEST_LABEL: self.digest,
         }
+        manifest["metadata"]["annotations"] = _for_the_cloud(job)
         if others:
             manifest["metadata"]["name"] = job.name
             for key in first.labels:
