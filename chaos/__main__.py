@@ -32,6 +32,10 @@ def _arguments() -> argparse.Namespace:
     return options
 
 
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def main() -> int:
     options = _arguments()
     folder = options.out or Path(tempfile.mkdtemp(prefix="chaos-"))
@@ -44,9 +48,10 @@ def main() -> int:
     except KeyboardInterrupt:
         print("Interrupted. The cluster is stopped.", file=sys.stderr)
         return 130
-    except Exception:
-        traceback.print_exc()
-        print(f"The run broke off. The services' logs are in {folder / 'logs'}.", file=sys.stderr)
+    except Exception as error:
+        (folder / "logs").mkdir(exist_ok=True)
+        (folder / "logs" / "traceback.log").write_text(traceback.format_exc())
+        print(f"The run broke off: {_cause(error)!r}. See {folder / 'logs'}.", file=sys.stderr)
         return 2
 
     is_clean = report.show(Evidence.read(folder))

@@ -12,7 +12,7 @@ from chaos.rig.assembly import Rig
 from chaos.rig.waiting import StuckError, until
 from gryvia.schema.kinds import Json
 
-_PROBE_SECONDS = 60
+_PROBE_SECONDS = 180
 _outages = count()
 
 

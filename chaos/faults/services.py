@@ -6,7 +6,6 @@ from itertools import count
 from chaos.load.jobs import Order, Script, job
 from chaos.load.teams import BAIT
 from chaos.rig.assembly import Rig
-from chaos.rig.control_plane import LEASE_SECONDS
 from chaos.rig.waiting import PATIENCE, until
 from gryvia.runtime.tasks import run_together
 from gryvia.schema.kinds import Json
@@ -27,7 +26,7 @@ async def kill_before_publish(rig: Rig, name: str, seconds: float) -> Json | Non
     """The service has stored a transition, and dies while the relay holds the event of it."""
     service = rig.services[name]
     held = service.hold_next_event()
-    waiting = asyncio.wait([held], timeout=2 * PATIENCE)
+    waiting = asyncio.wait([held], timeout=PATIENCE)
     await run_together(waiting, _provoke(rig), until_first_ends=True)
     if held.cancel():
         return None
@@ -53,7 +52,6 @@ async def freeze_leader(rig: Rig, name: str, seconds: float) -> Json | None:
     if holder() == new.name:  # in an outage the lease may have changed hands already
         old, new = new, old
     with rig.plane.processes.frozen(old.name):
-        await asyncio.sleep(LEASE_SECONDS)
         await until(lambda: holder() == new.name, f"{new.name} to take the lease")
         await asyncio.sleep(seconds)
     await old.until("standing by", "leading")

@@ -13,12 +13,11 @@ from gryvia.local.options import BUS_KEEPER, UpOptions
 from gryvia.local.processes import Processes
 
 API_SERVER = "kube-apiserver"
-LEASE_SECONDS = 12
 HEARTBEAT_SECONDS = 2
-START_SECONDS = 12
-# The shipped times, shortened so that a run sees many of them pass.
+START_SECONDS = 20
+# Shorter than shipped, so that a run sees them pass. The services' leases are as shipped, since
+# on a busy machine shorter ones run out by themselves.
 SETTINGS = {
-    "GRYVIA_LEASE_SECONDS": LEASE_SECONDS,
     "GRYVIA_START_TIMEOUT_SECONDS": START_SECONDS,
     "GRYVIA_NODE_LOSS_SECONDS": 8,
     "GRYVIA_NODE_FAULT_SECONDS": 15,

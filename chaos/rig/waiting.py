@@ -5,7 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 from inspect import isawaitable
 
-PATIENCE = 180.0
+PATIENCE = 600.0
+"""Only against hangs."""
 
 
 class StuckError(Exception):
