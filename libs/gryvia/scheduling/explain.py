@@ -185,10 +185,10 @@ def _without_pod_affinity(job: JobSummary) -> JobSummary:
 def _no_matching_node(job: JobSummary, cluster: Cluster) -> str:
     demand = job.demand
     offered = sorted({*filter(None, cluster.grid.gpu_types), *cluster.pool_types})
+    if (cluster.nodes or offered) and demand.gpu_types and not any(map(demand.accepts, offered)):
+        return _no_such_type(demand.gpu_types, offered)
     if not cluster.nodes:
         return "The cluster has no nodes."
-    if demand.gpu_types and not any(map(demand.accepts, offered)):
-        return _no_such_type(demand.gpu_types, offered)
 
     vacancy = Vacancy(job, cluster, Usage())
     pod_set, room = vacancy.shortage()
@@ -212,7 +212,7 @@ def _nor_pools(job: JobSummary, cluster: Cluster) -> str:
         return " No pool has such nodes either." if cluster.pools else ""
     findings = Vacancy(job, cluster.only(pool), Usage()).census()
     finding, nodes = findings.most_common(1)[0]
-    return f" Nor can the pool {pool.name}, which has at most {count(nodes, 'node')} {finding}."
+    return f" The pool {pool.name} cannot hold it: at most {count(nodes, 'node')} {finding}."
 
 
 def _no_such_type(wanted: list[str], offered: list[str]) -> str:
