@@ -7,6 +7,7 @@ from pathlib import Path
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.bus_keeper.keeper import KeeperSettings
 from gryvia.checkpoint_guard.settings import GuardSettings
+from gryvia.console.settings import ConsoleSettings
 from gryvia.cost_meter.settings import MeterSettings
 from gryvia.job_adapter.settings import AdapterSettings
 from gryvia.runtime.settings import PREFIX, Settings
@@ -41,6 +42,7 @@ def generated() -> dict[str, str]:
             sections
             | {
                 "job-adapter, besides the first three and the namespaces": AdapterSettings,
+                "console, besides the first three and the namespaces": ConsoleSettings,
                 "bus-keeper, besides the first three of every service": KeeperSettings,
             },
         ),

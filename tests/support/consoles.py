@@ -77,11 +77,16 @@ class Member:
         path = kinds.SERVICE_ACCOUNT.path(space.name, self._account, "token")
         self.token = space.api.request("POST", path, {"spec": {}})["status"]["token"]
         if role:
-            subject = roles.service_account(space.name, self._account)
-            binding = roles.binding(role, space.name, [subject])
-            binding["metadata"]["name"] = self._account
-            space.create(binding)
-            eventually(lambda: may_list_jobs(space, self.name))
+            self.grant(role)
+
+    def grant(self, role):
+        space = self._space
+        binding = roles.binding(
+            role, space.name, [roles.service_account(space.name, self._account)]
+        )
+        binding["metadata"]["name"] = self._account
+        space.create(binding)
+        eventually(lambda: may_list_jobs(space, self.name))
 
     def revoke(self):
         self._space.delete(kinds.ROLE_BINDING, self._account)
@@ -128,7 +133,7 @@ class Visitor:
     def get(self, path, headers=None):
         return self.request("GET", path, headers=headers)
 
-    def post(self, path, headers=None, **fields):
+    def post(self, path, headers=None, /, **fields):
         form = {"Content-Type": "application/x-www-form-urlencoded"}
         return self.request("POST", path, urlencode(fields), form | (headers or {}))
 

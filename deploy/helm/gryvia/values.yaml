@@ -143,6 +143,28 @@ autoscaling:
   # For the pods that stand in for a waiting job. It needs `sh` and `sleep`.
   placeholderImage: busybox:1.37
 
+# The web console for a team, each member with their own rights in Kubernetes.
+console:
+  enabled: false
+  # Where browsers find it, such as https://gryvia.example.com. Lead that to the Service
+  # gryvia-console. Without it, the console answers only through `kubectl port-forward`.
+  url: ""
+  # Who may connect to it, as a NetworkPolicy's `from`: your ingress controller or proxy.
+  from: []
+  # Viewers bring their Kubernetes tokens, unless a proxy names them and the console impersonates.
+  proxy:
+    # A Secret whose key `secret`, of 32 characters or more, the proxy sends to prove itself.
+    existingSecret: ""
+    userHeader: X-Forwarded-User
+    groupsHeader: X-Forwarded-Groups
+    # Whom the console may impersonate. ["*"] is any user, the cluster's administrators included.
+    users: []
+    # The groups that it may claim for them.
+    groups: []
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {cpu: "1", memory: 1Gi}
+
 checkpoints:
   # How often a running trainer's step is written to its job's status.
   progressSeconds: 30

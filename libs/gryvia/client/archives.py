@@ -4,15 +4,17 @@ It is unpacked into an empty folder, with its links last, so no path can lead th
 whole archive is then moved to where it belongs.
 """
 
+import io
 import os
 import shutil
 import stat
 import tarfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import dropwhile
 from pathlib import Path, PurePosixPath
-from typing import IO, Protocol, Self, cast
+from typing import IO, NamedTuple, Protocol, Self, cast
 
 from gryvia.client.errors import Notify, TransferError
 
@@ -33,14 +35,20 @@ class Sink(Protocol):
     def write(self, data: bytes, /) -> object: ...
 
 
+class Entry(NamedTuple):
+    header: tarfile.TarInfo
+    parts: tuple[str, ...]
+    """Of its path, which stays inside the archive."""
+    content: "_Counted"
+
+
 def size_of(path: Path) -> int:
     return sum(status.st_size for _, _, status in _walk(path) if stat.S_ISREG(status.st_mode))
 
 
 def pack(path: Path, sink: Sink, advance: Advance, notify: Notify) -> None:
     """Links within a folder stay links. Owners are not kept."""
-    stream = cast(IO[bytes], sink)
-    with tarfile.open(fileobj=stream, mode="w|", bufsize=_CHUNK, format=tarfile.GNU_FORMAT) as tar:
+    with writing(sink) as tar:
         for name, file, status in _walk(path):
             entry = tarfile.TarInfo(name)
             entry.mode, entry.mtime = status.st_mode & 0o777, int(status.st_mtime)
@@ -60,36 +68,63 @@ def pack(path: Path, sink: Sink, advance: Advance, notify: Notify) -> None:
                 tar.addfile(entry)
             else:
                 notify(f"{file} is left out: it is not a file, a folder or a link.")
-            _forget(tar)
+            forget(tar)
         tar.addfile(tarfile.TarInfo(SEAL))
 
 
-def unpack(source: Source, folder: Path, advance: Advance, notify: Notify) -> None:
-    """Into an empty folder. Returns at the archive's end mark, and fails if there is none."""
-    links: dict[Path, str] = {}
+def pack_stream(content: Source, size: int, sink: Sink, advance: Advance) -> None:
+    """One file, which is on no disk here."""
+    with writing(sink) as tar:
+        entry = tarfile.TarInfo(ITEM)
+        entry.size, entry.mtime = size, int(time.time())
+        tar.addfile(entry, _Counted(content, advance))
+        tar.addfile(tarfile.TarInfo(SEAL))
+
+
+def writing(sink: Sink) -> tarfile.TarFile:
+    return tarfile.open(  # type: ignore[call-overload,no-any-return]
+        fileobj=sink, mode="w|", bufsize=_CHUNK, copybufsize=_CHUNK, format=tarfile.GNU_FORMAT
+    )
+
+
+@contextmanager
+def reading(source: Source, advance: Advance) -> Iterator[Iterator[Entry]]:
+    """The entries up to the archive's end mark. It fails if there is none."""
     stream = _Rationed(source)
+
+    def entries(tar: tarfile.TarFile) -> Iterator[Entry]:
+        while header := tar.next():
+            content = tar.extractfile(header) if header.isfile() else io.BytesIO()
+            stream.ration += header.size if header.isfile() else 0
+            yield Entry(header, inside(header.name), _Counted(cast(Source, content), advance))
+            stream.ration = _MOST_HEADER_BYTES
+            forget(tar)
+
     try:
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r|", tarinfo=_Header) as tar:
-            while entry := tar.next():
-                parts = _inside(entry.name)
-                path = folder.joinpath(*parts)
-                (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-                if entry.isfile():
-                    stream.ration += entry.size
-                    _write(path, entry, _Counted(cast(Source, tar.extractfile(entry)), advance))
-                elif entry.islnk():
-                    _duplicate(folder.joinpath(*_inside(entry.linkname)), path)
-                elif entry.issym() and _stays_inside(entry.linkname, depth=len(parts) - 1):
-                    links[path] = entry.linkname
-                elif entry.issym():
-                    where = f"a link to {entry.linkname}, which may lead outside the copy"
-                    notify(f"{'/'.join(parts)} is left out: it is {where}.")
-                elif not entry.isdir():
-                    notify(f"{'/'.join(parts)} is left out: it is not a file, a folder or a link.")
-                stream.ration = _MOST_HEADER_BYTES
-                _forget(tar)
+            yield entries(tar)
     except (tarfile.TarError, ValueError, RecursionError) as error:
         raise TransferError(f"the archive is cut short or damaged ({error})") from error
+
+
+def unpack(source: Source, folder: Path, advance: Advance, notify: Notify) -> None:
+    """Into an empty folder."""
+    links: dict[Path, str] = {}
+    with reading(source, advance) as entries:
+        for entry, parts, content in entries:
+            path = folder.joinpath(*parts)
+            (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+            if entry.isfile():
+                _write(path, entry, content)
+            elif entry.islnk():
+                _duplicate(folder.joinpath(*inside(entry.linkname)), path)
+            elif entry.issym() and _stays_inside(entry.linkname, depth=len(parts) - 1):
+                links[path] = entry.linkname
+            elif entry.issym():
+                where = f"a link to {entry.linkname}, which may lead outside the copy"
+                notify(f"{'/'.join(parts)} is left out: it is {where}.")
+            elif not entry.isdir():
+                notify(f"{'/'.join(parts)} is left out: it is not a file, a folder or a link.")
     for path, target in links.items():
         path.symlink_to(target)
 
@@ -128,7 +163,7 @@ def _walk(path: Path, name: str = ITEM) -> Iterator[tuple[str, Path, os.stat_res
             yield from _walk(child, f"{name}/{child.name}")
 
 
-def _inside(name: str) -> tuple[str, ...]:
+def inside(name: str) -> tuple[str, ...]:
     path = PurePosixPath(name)
     if path.is_absolute() or ".." in path.parts:
         raise TransferError(f"the archive names {name}, which is outside the copy")
@@ -158,7 +193,7 @@ def _duplicate(original: Path, path: Path) -> None:
         shutil.copy2(original, path)
 
 
-def _forget(tar: tarfile.TarFile) -> None:
+def forget(tar: tarfile.TarFile) -> None:
     """tarfile keeps every header that has passed."""
     vars(tar)["members"].clear()
 

@@ -66,7 +66,7 @@ def read_among(
                 f"cannot read the log of replica {rank} of {job.name}; its node may be down."
                 f" The cause given: {error}"
             ) from error
-    saved = _saved(link, job, rank, replace(choice, attempt=number))
+    saved = saved_tail(link, job, rank, replace(choice, attempt=number))
     if saved is None:
         raise NotFoundError(_no_log(job, rank, number, pods))
     yield from saved
@@ -206,7 +206,7 @@ class Follower:
         yield from self._close_line()
         tail, self._tail = self._tail, None
         choice = replace(self._choice, attempt=self._attempt, tail=tail)
-        yield from self._noting(_saved(self._link, job, self._rank, choice) or ())
+        yield from self._noting(saved_tail(self._link, job, self._rank, choice) or ())
 
     def _noting(self, lines: Iterable[bytes]) -> Iterator[bytes]:
         for line in lines:
@@ -240,7 +240,7 @@ def check(job: AIJob, rank: int, choice: Choice) -> None:
         raise NotFoundError(f"attempt {chosen.number} of {job.name} has only {size}")
 
 
-def _saved(link: Link, job: AIJob, rank: int, choice: Choice) -> list[bytes] | None:
+def saved_tail(link: Link, job: AIJob, rank: int, choice: Choice) -> list[bytes] | None:
     attempt, tail = choice.attempt or 1, choice.tail
     if choice.container and choice.container != containers_by_rank(job)[rank][0]:
         return None  # only the main container's tail is saved

@@ -82,13 +82,19 @@ class Pod:
 
 def pods_of(api: Api, job: AIJob, container: str | None = None) -> list[Pod]:
     """Over all attempts, oldest first. Without a container, each is seen by its first."""
-    pods = []
-    for raw in api.items(POD, job.namespace, labels=f"{names.JOB_UID_LABEL}={job.uid}"):
-        marks = raw["metadata"].get("annotations", {}) | raw["metadata"]["labels"]
-        index = int(marks.get(names.JOB_INDEX_KEY) or marks.get(names.STATEFUL_INDEX_LABEL, 0))
-        rank = job.spec.rank_of(marks.get(names.POD_SET_LABEL, ""), index)
-        pods.append(Pod.of(raw, rank, container or job.spec.container_of(rank)))
+    pods = (pod_of(job, raw, container) for raw in raw_pods(api, job))
     return sorted(pods, key=lambda pod: pod.run)
+
+
+def raw_pods(api: Api, job: AIJob) -> list[Json]:
+    return api.items(POD, job.namespace, labels=f"{names.JOB_UID_LABEL}={job.uid}")
+
+
+def pod_of(job: AIJob, raw: Json, container: str | None = None) -> Pod:
+    marks = raw["metadata"].get("annotations", {}) | raw["metadata"]["labels"]
+    index = int(marks.get(names.JOB_INDEX_KEY) or marks.get(names.STATEFUL_INDEX_LABEL, 0))
+    rank = job.spec.rank_of(marks.get(names.POD_SET_LABEL, ""), index)
+    return Pod.of(raw, rank, container or job.spec.container_of(rank))
 
 
 def live_pods(api: Api, job: AIJob, container: str | None = None) -> list[Pod]:

@@ -64,13 +64,13 @@ class Transfer:
         self._aside = f"{_ASIDE}{secrets.token_hex(4)}"
 
     def download(self, source: str, destination: str) -> Copied:
-        remote = _remote_path(source)
+        remote = remote_path(source)
         return self._through_a_pod(
             remote, lambda pod: self._download(pod, remote, _name_of(source), destination)
         )
 
     def upload(self, source: str, destination: str) -> Copied:
-        local, remote = Path(source), _remote_path(destination)
+        local, remote = Path(source), remote_path(destination)
         if not (source and (local.is_file() or local.is_dir())):
             raise NotFoundError(f'there is no file or folder "{source}"')
         name, into = _name_of(source), destination.endswith("/")
@@ -102,13 +102,18 @@ class Transfer:
             about = f"{error.filename}: " if error.filename else ""
             raise TransferError(f"the copy failed: {about}{error.strerror or error}") from error
 
-    def _download(self, pod: Pod, remote: PurePosixPath, name: str, destination: str) -> Copied:
+    def _measure(self, pod: Pod, remote: PurePosixPath) -> bytes:
+        """Begins the count, and says whether that is a `file` or a `folder`."""
         with self._script(pod, transfer_scripts.MEASURE, remote) as script:
             lines = io.BufferedReader(script)
             kind = lines.readline(100).strip()
             self._begin(sum(int(line) for line in lines if line.strip().isdigit()))
         if kind not in (b"file", b"folder"):
             raise NotFoundError(f"{self._job.name} has no file or folder {remote}")
+        return kind
+
+    def _download(self, pod: Pod, remote: PurePosixPath, name: str, destination: str) -> Copied:
+        kind = self._measure(pod, remote)
         given = Path(destination).resolve()
         place = given / name if given.is_dir() or destination.endswith("/") else given
         # Inside a folder that exists, which may be a file system of its own.
@@ -210,7 +215,7 @@ class _Script(io.RawIOBase):
         return b""
 
 
-def _remote_path(text: str) -> PurePosixPath:
+def remote_path(text: str) -> PurePosixPath:
     path = PurePosixPath(text)
     if not path.is_absolute() or ".." in path.parts or "\0" in text:
         raise InvalidError(f'"{text}" must be an absolute path without "..", such as /data/out')

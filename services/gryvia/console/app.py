@@ -6,7 +6,7 @@ from pathlib import Path
 from aiohttp import web
 from aiohttp.typedefs import Middleware
 
-from gryvia.console import live, problems, rendering, shelf
+from gryvia.console import live, pods, problems, rendering, shelf
 from gryvia.console.cluster import page as cluster
 from gryvia.console.jobs import actions, detail, listing, submitting
 
@@ -16,6 +16,7 @@ ROUTES: list[web.RouteTableDef] = [
     actions.routes,
     submitting.routes,
     cluster.routes,
+    *pods.ROUTES,
 ]
 
 

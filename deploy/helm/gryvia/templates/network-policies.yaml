@@ -11,6 +11,15 @@
     {{- end }}
 {{- end }}
 
+{{- define "gryvia.egressToBus" -}}
+{{- range .Values.nats.externalServers }}
+- ports: [{protocol: TCP, port: {{ regexFind "[0-9]+$" . }}}]
+{{- else }}
+- to: [{podSelector: {matchLabels: {{ include "gryvia.selector" "nats" | fromYaml | toJson }}}}]
+  ports: [{protocol: TCP, port: 4222}]
+{{- end }}
+{{- end }}
+
 {{- if .Values.networkPolicy.enabled }}
 {{- $natsPods := dict "matchLabels" (include "gryvia.selector" "nats" | fromYaml) | toJson }}
 {{- $servicePods := include "gryvia.servicePods" . | fromYaml | toJson }}
@@ -29,12 +38,7 @@ spec:
   {{- end }}
   egress:
     {{- include "gryvia.egressToKubernetes" . | nindent 4 }}
-    {{- range .Values.nats.externalServers }}
-    - ports: [{protocol: TCP, port: {{ regexFind "[0-9]+$" . }}}]
-    {{- else }}
-    - to: [{podSelector: {{ $natsPods }}}]
-      ports: [{protocol: TCP, port: 4222}]
-    {{- end }}
+    {{- include "gryvia.egressToBus" . | nindent 4 }}
 {{- if not .Values.nats.externalServers }}
 ---
 # The monitoring port asks for no password and names every account, so only the kubelet gets there.
@@ -51,6 +55,9 @@ spec:
       {{- with .Values.networkPolicy.busFrom }}
       from:
         - podSelector: {{ $servicePods }}
+        {{- if $.Values.console.enabled }}
+        - podSelector: {matchLabels: {{ include "gryvia.selector" "console" | fromYaml | toJson }}}
+        {{- end }}
         {{- toYaml . | nindent 8 }}
       {{- end }}
     - from: [{podSelector: {{ $natsPods }}}]
