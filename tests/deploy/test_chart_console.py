@@ -55,7 +55,9 @@ def test_behind_a_proxy_it_may_impersonate_those_listed_and_do_nothing_else():
         (["impersonate"], ["users"], ["ada"]),
         (["impersonate"], ["groups"], ["cn=vision team"]),
     ]
-    assert named(manifests, "NetworkPolicy", "gryvia-console")["spec"]["ingress"][0]["from"] == INGRESS
+    assert (
+        named(manifests, "NetworkPolicy", "gryvia-console")["spec"]["ingress"][0]["from"] == INGRESS
+    )
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,9 @@ def test_updates_stop_with_the_viewers_rights(team, space):
 
 def test_an_action_is_for_the_job_that_was_shown_and_a_draft_is_stored_once(team, space):
     visitor = Visitor(team).sign_in(Member(space, roles.USER).token)
-    draft = DRAFT.replace("name: typed", "generateName: twice-").replace("gpuTyp: A100-80G", "suspend: true")
+    draft = DRAFT.replace("name: typed", "generateName: twice-").replace(
+        "gpuTyp: A100-80G", "suspend: true"
+    )
     form = {"csrf": visitor.csrf, "namespace": space.name, "yaml": draft, "nonce": "1"}
 
     answers = [visitor.post("/submit", **form).text for _ in range(2)]

@@ -74,7 +74,9 @@ def test_pages_hold_each_job_once_and_one_past_the_end_is_the_last():
     entries = [Entry.of(stored(job(f"j{n}"), n // 7)) for n in range(120)]
     pages = [find(entries, Search(page=number)) for number in (1, 2, 3, 9)]
 
-    assert sorted(it.name for page in pages[:3] for it in page.entries) == sorted(it.name for it in entries)
+    assert sorted(it.name for page in pages[:3] for it in page.entries) == sorted(
+        it.name for it in entries
+    )
     assert (pages[3].page, pages[3].first, len(pages[3].entries)) == (3, 101, 20)
 
 
@@ -85,13 +87,20 @@ def test_an_unreadable_job_is_still_listed():
 
 def test_a_timeline_has_the_wait_the_stages_the_lost_work_and_the_wait_after():
     attempt = {"number": 1, "team": "lab", "nodes": ["n"], "gpus": 1, "outcome": "Preempted"}
-    attempt |= {"scheduledAt": at(10), "startedAt": at(20), "stoppingAt": at(60), "releasedAt": at(70)}
+    attempt |= {
+        "scheduledAt": at(10),
+        "startedAt": at(20),
+        "stoppingAt": at(60),
+        "releasedAt": at(70),
+    }
     progress = [{"attempt": 1, "committedStep": 5, "committedAt": at(50)}]
     checkpoint = {"guard": "g", "variables": {}, "graceSeconds": 1, "progress": progress}
     preempted = AIJob.model_validate(stored(job(), attempts=[attempt], checkpoint=checkpoint))
     spans = [{"start": at(50), "end": at(70), "work": "preemption", "gpuHours": 1}]
 
-    first, since = Timeline(preempted, [record(20, 70, attempt=1, gpuHours=1, spans=spans)], at(100)).lanes
+    first, since = Timeline(
+        preempted, [record(20, 70, attempt=1, gpuHours=1, spans=spans)], at(100)
+    ).lanes
 
     assert [bar[:3] for bar in (*first.bars, *since.bars)] == [
         ("waiting", 0, 10),
@@ -132,7 +141,9 @@ def test_each_gpu_of_a_node_is_in_one_state(raw, is_reserved, sees_all, rest):
     reservation = {"since": START, "nodes": ["n", "other"]}
     waiter = AIJob.model_validate(stored(job(gpus=4, distributed=gang(2)), reservation=reservation))
 
-    [tile] = gpu_map.tiles([raw], [pod], [waiter] * is_reserved, str.upper, START, sees_all=sees_all)
+    [tile] = gpu_map.tiles(
+        [raw], [pod], [waiter] * is_reserved, str.upper, START, sees_all=sees_all
+    )
 
     assert [(run.team or run.state, run.gpus) for run in tile.runs] == [("LAB", 3), *rest]
     assert tile.cells == 8
@@ -154,7 +165,12 @@ def test_spend_adds_up_within_the_period_and_in_the_limits_currency():
 
 @pytest.mark.parametrize(
     ("most", "labels"),
-    [(0, "0 0.25 0.5 0.75 1"), (0.3, "0 0.1 0.2 0.3"), (20_000, "0 5k 10k 15k 20k"), (41, "0 20 40 60")],
+    [
+        (0, "0 0.25 0.5 0.75 1"),
+        (0.3, "0 0.1 0.2 0.3"),
+        (20_000, "0 5k 10k 15k 20k"),
+        (41, "0 20 40 60"),
+    ],
 )
 def test_an_axis_ends_at_a_round_amount(most, labels):
     assert [tick.label for tick in AmountAxis.reaching(most).ticks] == labels.split()

@@ -15,7 +15,12 @@ def ended(reason, code):
     ("status", "main", "init", "state"),
     [
         ({}, {}, {}, ("Pending", "quiet")),
-        ({"phase": "Pending"}, {}, {"waiting": {"reason": "ErrImagePull"}}, ("ErrImagePull", "warn")),
+        (
+            {"phase": "Pending"},
+            {},
+            {"waiting": {"reason": "ErrImagePull"}},
+            ("ErrImagePull", "warn"),
+        ),
         ({"phase": "Running"}, RUNNING, ended("Completed", 0), ("Running", "busy")),
         ({"phase": "Failed"}, ended("OOMKilled", 137), ended("Completed", 0), ("OOMKilled", "bad")),
         ({"phase": "Failed", "reason": "Evicted"}, ended("Error", 1), {}, ("Evicted", "bad")),

@@ -56,7 +56,7 @@ async def test_too_many_sessions_cost_a_user_their_own_oldest_and_nobody_else_an
     monkeypatch.setattr(limits, "MOST_SESSIONS", limits.MOST_OF_ONE_USER + 1)
     sessions = Sessions(clock := Clock())
     graces = sessions.begin("grace", viewer("grace"))
-    for clock.now in range(1, limits.MOST_OF_ONE_USER + 2):  # noqa: B020
+    for clock.now in range(1, limits.MOST_OF_ONE_USER + 2):
         sessions.begin(f"ada {clock.now}", viewer())
 
     assert (sessions.find("ada 1"), bool(sessions.find("ada 2"))) == (None, True)
