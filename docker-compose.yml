@@ -1,4 +1,4 @@
-# Gryvia on one machine, with pretend GPUs. See docs/compose.md.
+# Gryvia on one machine, with pretend GPUs. See docs/reference/compose.md.
 #
 #   docker compose up --wait
 #   docker compose exec cluster gryvia submit -f examples/demo/job.yaml --wait --logs

@@ -1,4 +1,4 @@
-"""The time and the memory that `gryvia cp` takes. docs/performance.md has the figures."""
+"""The time and the memory that `gryvia cp` takes. docs/figures.md has the figures."""
 
 import argparse
 import filecmp

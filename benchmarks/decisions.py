@@ -1,6 +1,6 @@
 """How long the planner takes to decide, on a large full cluster with a long line.
 
-docs/sharing.md has the method and the figures.
+docs/figures.md has the method and the figures.
 """
 
 import argparse

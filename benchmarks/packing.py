@@ -1,6 +1,6 @@
 """How much of a cluster's GPUs each policy allocates on Alibaba's trace.
 
-docs/placement.md has the method and the figures.
+docs/figures.md has the method and the figures.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Waits on Microsoft's Philly trace, replayed on 80 nodes of 8 GPUs.
 
-docs/simulation.md has the method and the figures.
+docs/figures.md has the method and the figures.
 """
 
 import argparse

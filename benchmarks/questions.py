@@ -1,7 +1,7 @@
 """How long the queue and a dry run take to answer on a full cluster with a long line.
 
 The nodes are objects without machines. The jobs reach the priority-controller as events and are not
-stored, which would take minutes and change nothing here. docs/waiting.md has the figures.
+stored, which would take minutes and change nothing here. docs/figures.md has the figures.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How long a two-node PyTorch job takes to come back after one of its nodes is killed.
 
-The node dies just after a heartbeat, which is the worst moment. docs/recovery.md has the method and
+The node dies just after a heartbeat, which is the worst moment. docs/figures.md has the method and
 the figures.
 """
 

@@ -1,6 +1,6 @@
 """The five services on a large, full cluster with a long line, and over many finished jobs.
 
-Every job is stored, admitted and blocked as usual. docs/performance.md has the method and figures.
+Every job is stored, admitted and blocked as usual. docs/figures.md has the method and figures.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What a subscriber that stops reading loses, and what it costs the publishers.
 
-docs/events.md has the figures.
+docs/figures.md has the figures.
 """
 
 import argparse

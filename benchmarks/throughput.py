@@ -1,7 +1,7 @@
 """Jobs a second, API writes a job and idle latency, beside bare batch Jobs in the same run.
 
 Every measurement gets a fresh control plane, and the variants take turns, so that the ratios hold
-even when the machine's speed drifts. docs/performance.md has the method and the figures.
+even when the machine's speed drifts. docs/figures.md has the method and the figures.
 """
 
 import argparse

@@ -15,7 +15,8 @@ from gryvia.schema import reference
 from gryvia.schema.crds import all_crds
 from tools.chart_templates import as_yaml, chart_templates
 
-FOLDERS = ("crds", "docs/schemas", "docs/reference")
+# All that is in these is generated. docs/reference also has pages that are written by hand.
+FOLDERS = ("crds", "docs/schemas")
 TEMPLATES = "deploy/helm/gryvia/templates"
 
 

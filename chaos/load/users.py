@@ -85,7 +85,7 @@ class Users:
             await self._patch(order, {"spec": {"suspend": False}})
 
     async def _until_held(self, order: Order) -> None:
-        """Without the finalizer a job could come and go unseen, which docs/events.md admits."""
+        """Without the finalizer a job could come and go unseen: docs/reference/events.md."""
         jobs = self._witness.jobs
         await until(
             lambda: order.name in jobs and "finalizers" in jobs[order.name]["metadata"],

@@ -247,7 +247,7 @@ def test_without_persistence_no_claim_is_made():
 
 
 def test_the_manuals_pools_reach_the_services_with_what_they_need(default, tmp_path):
-    manual = (CHART.parents[2] / "docs/autoscaling.md").read_text()
+    manual = (CHART.parents[2] / "docs/operators/autoscaling.md").read_text()
     manifests = Release().render(yaml.safe_load(manual.partition("```yaml")[2].partition("```")[0]))
 
     pools = settings(manifests, "priority-controller", tmp_path).pools

@@ -147,7 +147,7 @@ def test_the_dashboards_queries_parse(tmp_path):
 
 
 def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text()
+    return (ROOT / "docs/operators" / f"{name}.md").read_text()
 
 
 def test_every_alert_is_tested_both_ways_and_listed():
@@ -162,7 +162,7 @@ def test_an_alert_leads_to_a_section_of_the_runbook_that_names_it(name):
     parts = (part.split("\n", 1) for part in page("runbook").split("\n## "))
     sections = {"-".join(re.findall(r"\w+", title.lower())): text for title, text in parts}
 
-    anchor = alerts()[name]["annotations"]["runbook"].removeprefix("docs/runbook.md#")
+    anchor = alerts()[name]["annotations"]["runbook"].removeprefix("docs/operators/runbook.md#")
 
     assert f"`{name}`" in sections[anchor]
 

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tutorial.md, and checks what it says of them."""
+"""Runs the commands of docs/researchers/tutorial.md, and checks what it says of them."""
 
 import os
 import re
@@ -15,7 +15,9 @@ _TIDY = "trap 'kill $(jobs -p) 2>/dev/null || :' EXIT\n"
 def follow_tutorial(folder, env, image=None):
     """With an image, as it says to do on a real cluster."""
     example = shutil.copytree(ROOT / "examples/tutorial", folder / "examples/tutorial")
-    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text()))
+    script = "".join(
+        re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs/researchers/tutorial.md").read_text())
+    )
     if image:
         script = re.sub(r"(?m)^.*gryvia local .*$", "", script)
         for file in example.glob("*.yaml"):

@@ -121,7 +121,7 @@ jobAdapter:
   # Leave a kind alone while a Deployment looks like its own operator.
   standAside: true
 
-# Hands jobs that name a LocalQueue to Kueue, which you install yourself: docs/kueue.md.
+# Hands jobs that name a LocalQueue to Kueue, which you install yourself: docs/operators/kueue.md.
 kueue:
   enabled: false
 
@@ -134,7 +134,7 @@ colonies:
   pollSeconds: 3
 
 autoscaling:
-  # The pools that your autoscaler can add nodes to: docs/autoscaling.md.
+  # The pools that your autoscaler can add nodes to: docs/operators/autoscaling.md.
   pools: []
   # How long a job waits for room before it asks one.
   askAfterSeconds: 10

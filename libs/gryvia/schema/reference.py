@@ -87,7 +87,7 @@ def bus_page() -> str:
     lines = [
         NOTICE,
         "# Events and commands",
-        "[Events for outside tools](../events.md) explains how to use these.",
+        "[Events for outside tools](events.md) explains how to use these.",
         "## Events",
         f"Events are on `{subject}`, in the JetStream stream `{subjects.STREAM}`.",
         _table(("Type", "From", "Slice and schema", "Meaning"), events),

@@ -1,4 +1,4 @@
-"""docker-compose.yml, built and started as docs/compose.md says. The tests share one project."""
+"""docker-compose.yml, started as docs/reference/compose.md says. The tests share one project."""
 
 import asyncio
 import json

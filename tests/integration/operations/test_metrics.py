@@ -24,7 +24,7 @@ from tests.support.manifests import job, quota
 from tests.support.spaces import FOREVER, fresh_space, wait_of
 
 METRIC = re.compile(r"\bgryvia_[a-z_]+")
-MONITORING_PAGE = promtool.ROOT / "docs/monitoring.md"
+MONITORING_PAGE = promtool.ROOT / "docs/operators/monitoring.md"
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +141,7 @@ def test_alerts_dashboard_and_docs_name_only_metrics_that_are_exported(busy):
 
     for path in (promtool.ALERTS, promtool.DASHBOARD):
         assert set(METRIC.findall(path.read_text())) <= set(real), path
-    for path in (MONITORING_PAGE, promtool.ROOT / "docs/runbook.md"):
+    for path in (MONITORING_PAGE, promtool.ROOT / "docs/operators/runbook.md"):
         assert set(METRIC.findall(path.read_text())) <= {*real, *histograms}, path
 
 

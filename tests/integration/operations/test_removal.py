@@ -37,7 +37,9 @@ def cluster(tmp_path_factory):
 
 
 def steps():
-    section = (ROOT / "docs/runbook.md").read_text().partition("## How do I remove Gryvia")[2]
+    section = (
+        (ROOT / "docs/operators/runbook.md").read_text().partition("## How do I remove Gryvia")[2]
+    )
     return [textwrap.dedent(it) for it in re.findall(r"```sh\n(.*?) *```", section, re.DOTALL)]
 
 

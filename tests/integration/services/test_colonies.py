@@ -42,7 +42,7 @@ def clusters(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def world(clusters):
-    """Set up as docs/colonies.md says. Ada has an ordinary user's rights, only at home."""
+    """As docs/operators/colonies.md says. Ada has an ordinary user's rights, only at home."""
     home, colony = clusters
     admin = User.in_new_namespace(home, TEAM)
     User.in_new_namespace(colony, TEAM)

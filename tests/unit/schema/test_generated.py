@@ -11,7 +11,7 @@ def test_the_committed_files_match_the_models():
 
 
 def test_an_edited_a_missing_and_a_stray_file_are_all_drift(tmp_path):
-    for folder in (*FOLDERS, TEMPLATES):
+    for folder in (*FOLDERS, TEMPLATES, "docs/reference"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     edited, missing = sorted((tmp_path / "crds").iterdir())[:2]
     stray = tmp_path / "docs/schemas/old.json"

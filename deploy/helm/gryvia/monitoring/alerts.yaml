@@ -18,7 +18,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.job }} has no leader, or cannot be scraped."
-          runbook: docs/runbook.md#why-does-a-service-have-no-leader
+          runbook: docs/operators/runbook.md#why-does-a-service-have-no-leader
 
       - alert: GryviaBusDown
         expr: max by (job) (gryvia_bus_up and gryvia_leader == 1) == 0
@@ -27,7 +27,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.job }} cannot use NATS or the event stream."
-          runbook: docs/runbook.md#why-is-the-bus-down
+          runbook: docs/operators/runbook.md#why-is-the-bus-down
 
       - alert: GryviaApiErrors
         expr: sum by (job, cause) (rate(gryvia_api_errors_total[5m])) > 0
@@ -36,7 +36,7 @@ groups:
           severity: warning
         annotations:
           summary: "Requests of {{ $labels.job }} to Kubernetes keep going wrong: {{ $labels.cause }}."
-          runbook: docs/runbook.md#why-does-a-service-keep-failing
+          runbook: docs/operators/runbook.md#why-does-a-service-keep-failing
 
       - alert: GryviaWorkFailing
         expr: sum by (job, queue) (rate(gryvia_work_failures_total[5m])) > 0
@@ -45,7 +45,7 @@ groups:
           severity: warning
         annotations:
           summary: "Work in the queue {{ $labels.queue }} of {{ $labels.job }} keeps failing."
-          runbook: docs/runbook.md#why-does-a-service-keep-failing
+          runbook: docs/operators/runbook.md#why-does-a-service-keep-failing
 
   - name: gryvia-events
     rules:
@@ -56,7 +56,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.job }} has events that it cannot publish."
-          runbook: docs/runbook.md#why-are-events-not-published
+          runbook: docs/operators/runbook.md#why-are-events-not-published
 
       # A consumer that keeps up is often at 0, so these need no threshold that suits the load.
       - alert: GryviaServiceBehind
@@ -66,7 +66,7 @@ groups:
           severity: warning
         annotations:
           summary: "The {{ $labels.consumer }} has not caught up with the events for 15 minutes."
-          runbook: docs/runbook.md#why-is-a-consumer-behind
+          runbook: docs/operators/runbook.md#why-is-a-consumer-behind
 
       - alert: GryviaSubscriberBehind
         expr: max by (consumer) (gryvia_consumer_lag_events{kind="subscriber"}) > 0
@@ -75,7 +75,7 @@ groups:
           severity: warning
         annotations:
           summary: "The subscriber {{ $labels.consumer }} has not caught up for an hour."
-          runbook: docs/runbook.md#why-is-a-consumer-behind
+          runbook: docs/operators/runbook.md#why-is-a-consumer-behind
 
   - name: gryvia-jobs
     rules:
@@ -85,7 +85,7 @@ groups:
           severity: info
         annotations:
           summary: "A job of {{ $labels.team }} has waited for more than a day."
-          runbook: docs/runbook.md#why-do-jobs-wait
+          runbook: docs/operators/runbook.md#why-do-jobs-wait
 
       - alert: GryviaPreemptionsFrequent
         expr: sum by (team) (increase(gryvia_preemptions_total[1h])) > 20
@@ -93,7 +93,7 @@ groups:
           severity: info
         annotations:
           summary: "Jobs of {{ $labels.team }} were preempted more than 20 times in an hour."
-          runbook: docs/runbook.md#why-are-jobs-stopped-again-and-again
+          runbook: docs/operators/runbook.md#why-are-jobs-stopped-again-and-again
 
       - alert: GryviaAttemptsLost
         expr: |
@@ -104,7 +104,7 @@ groups:
           severity: warning
         annotations:
           summary: "More than 10 attempts ended as {{ $labels.outcome }} in an hour."
-          runbook: docs/runbook.md#why-are-jobs-stopped-again-and-again
+          runbook: docs/operators/runbook.md#why-are-jobs-stopped-again-and-again
 
       - alert: GryviaGpusUnavailable
         expr: |
@@ -114,7 +114,7 @@ groups:
           severity: warning
         annotations:
           summary: "Over a quarter of the {{ $labels.gpu_type }} GPUs are idle on closed nodes."
-          runbook: docs/runbook.md#why-are-gpus-unavailable
+          runbook: docs/operators/runbook.md#why-are-gpus-unavailable
 
       - alert: GryviaUsageUnpriced
         expr: sum(increase(gryvia_metered_gpu_seconds_total{priced="false"}[1h])) > 0
@@ -122,4 +122,4 @@ groups:
           severity: warning
         annotations:
           summary: GPU time was recorded without a price.
-          runbook: docs/runbook.md#why-is-usage-unpriced
+          runbook: docs/operators/runbook.md#why-is-usage-unpriced

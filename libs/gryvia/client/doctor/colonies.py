@@ -10,7 +10,7 @@ from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Wait
 from gryvia.schema.kinds import AI_JOB, COLONY
 
-_GUIDE = "docs/colonies.md"
+_GUIDE = "docs/operators/colonies.md"
 
 
 def check(patient: Patient) -> Iterator[Result]:

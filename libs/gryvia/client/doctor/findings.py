@@ -75,7 +75,10 @@ class Patient:
         if self.link.is_local:
             return "Run: gryvia local up"
         if not self.is_installed:
-            return "Choose another cluster with --context, or install the chart: docs/install.md"
+            return (
+                "Choose another cluster with --context, or install the chart:"
+                " docs/operators/install.md"
+            )
         namespace = self.installation.system_namespace
         command = ["helm", "upgrade", "gryvia", CHART, "-n", namespace, "--reuse-values"]
         command += [f"--set={value}" for value in values]

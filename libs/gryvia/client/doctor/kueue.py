@@ -28,7 +28,8 @@ def check(patient: Patient) -> Iterator[Result]:
     yield warning(
         f'The LocalQueue "{DEFAULT_QUEUE}" in {listed(places)} captures every job that names no'
         " queue: Kueue holds its pods back while Gryvia keeps GPUs for them.",
-        "Give that LocalQueue another name, and have the jobs for Kueue name it: docs/kueue.md",
+        "Give that LocalQueue another name, and have the jobs for Kueue name it:"
+        " docs/operators/kueue.md",
     )
 
 
