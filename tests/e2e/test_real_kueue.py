@@ -1,4 +1,4 @@
-"""The hand-over, against a real Kueue controller. docs/operators/kueue.md says how to run it."""
+"""The hand-over, against a real Kueue controller. docs/development.md says how to run it."""
 
 import re
 import sys
