@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from gryvia.local.cluster import LocalCluster
@@ -23,6 +24,6 @@ def pids(cluster: LocalCluster) -> dict[str, int]:
     return {it.name: it.pid for it in cluster.status() if it.pid}
 
 
-def cpu_by_component(cluster: LocalCluster) -> Counter[str]:
+def cpu_of(pids: Mapping[str, int]) -> Counter[str]:
     """In milliseconds so far. Subtract an earlier reading."""
-    return Counter({name: round(cpu_seconds(pid) * 1000) for name, pid in pids(cluster).items()})
+    return Counter({name: round(cpu_seconds(pid) * 1000) for name, pid in pids.items()})

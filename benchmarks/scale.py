@@ -132,7 +132,7 @@ class Bench:
             print(f"{service} is ready again after {time.perf_counter() - began:.1f} s")
 
     def _cpu(self) -> dict[str, int]:
-        used = footprint.cpu_by_component(self._cluster)
+        used = footprint.cpu_of(footprint.pids(self._cluster))
         return {service: used[service] for service in Service}
 
     def _memory(self) -> str:

@@ -14,9 +14,10 @@ from dataclasses import astuple, dataclass
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks import footprint
 from benchmarks.driving import CLIENTS, fresh_cluster, writes_once_quiet
-from benchmarks.footprint import cpu_by_component
-from benchmarks.variants import VARIANTS, Submit, Variant
+from benchmarks.real_kueue import Release
+from benchmarks.variants import BARE, GRYVIA, Submit, Variant, kueue
 from gryvia.local.cluster import LocalCluster
 from gryvia.runtime.kube import Kube
 from gryvia.schema import kinds
@@ -30,6 +31,7 @@ class Figures:
     jobs_per_second: float
     writes_per_job: float
     idle_latency_ms: float
+    mebibytes: float
 
 
 async def current_version(kube: Kube, kind: kinds.Kind) -> str:
@@ -87,16 +89,19 @@ async def drive(cluster: LocalCluster, variant: Variant, jobs: int, probes: int)
     async with (
         asyncio.timeout(LONGEST_RUN_SECONDS),
         Kube.connect("benchmark", cluster.layout.kubeconfig) as kube,
-        variant.connect(kube, cluster.env()["GRYVIA_NATS_URL"]) as submit,
+        variant.connect(kube, cluster) as entrance,
     ):
+        submit, pids = entrance.submit, {**footprint.pids(cluster), **entrance.pids}
         latencies = [await idle_latency(kube, variant, submit, f"idle-{n}") for n in range(probes)]
-        writes_before, cpu_before = await writes_once_quiet(kube), cpu_by_component(cluster)
+        writes_before, cpu_before = await writes_once_quiet(kube), footprint.cpu_of(pids)
         seconds = await burst(kube, variant, submit, jobs)
         writes = await writes_once_quiet(kube) - writes_before
-    cpu = (cpu_by_component(cluster) - cpu_before).most_common()
+        cpu = (footprint.cpu_of(pids) - cpu_before).most_common()
+        controllers = [pids[name] for name in (*variant.services, *entrance.pids)]
+        memory = sum(footprint.mebibytes(pid, "Pss") for pid in controllers)
     used = ", ".join(f"{name} {ms / jobs:.1f}" for name, ms in cpu)
     print(f"{variant.name}, ms of CPU a job: {used}", file=sys.stderr)
-    return Figures(jobs / seconds, writes / jobs, statistics.median(latencies) * 1000)
+    return Figures(jobs / seconds, writes / jobs, statistics.median(latencies) * 1000, memory)
 
 
 def measure(variant: Variant, jobs: int, probes: int) -> Figures:
@@ -109,8 +114,10 @@ def report(results: dict[str, list[Figures]]) -> Table:
         name: Figures(*map(statistics.median, zip(*map(astuple, runs), strict=True)))
         for name, runs in results.items()
     }
-    bare = medians[VARIANTS[0].name]
-    table = Table("", "jobs/s", "of bare", "writes/job", "idle latency", "× bare", box=None)
+    bare = medians[BARE.name]
+    table = Table(
+        "", "jobs/s", "of bare", "writes/job", "idle latency", "× bare", "memory", box=None
+    )
     for name, figures in medians.items():
         table.add_row(
             name,
@@ -119,6 +126,7 @@ def report(results: dict[str, list[Figures]]) -> Table:
             f"{figures.writes_per_job:.1f}",
             f"{figures.idle_latency_ms:.0f} ms",
             f"{figures.idle_latency_ms / bare.idle_latency_ms:.1f}",
+            f"{figures.mebibytes:.0f} MiB",
         )
     return table
 
@@ -128,13 +136,22 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1000, help="jobs in the burst")
     parser.add_argument("--probes", type=int, default=15, help="lone jobs, for the idle latency")
     parser.add_argument("--runs", type=int, default=1, help="the figures are medians of these")
+    parser.add_argument("--kueue", metavar="BINARY", help="measure this Kueue controller too")
+    parser.add_argument("--kueue-source", metavar="DIR", help="its checkout, if it lies outside")
     options = parser.parse_args()
     if min(options.jobs, options.probes, options.runs) < 1:
         parser.error("each number must be at least 1")
+    if options.kueue_source and not options.kueue:
+        parser.error("--kueue-source needs --kueue")
+    try:
+        peers = [kueue(Release.at(options.kueue, options.kueue_source))] if options.kueue else []
+    except FileNotFoundError as error:
+        parser.error(str(error))
 
-    results: dict[str, list[Figures]] = {variant.name: [] for variant in VARIANTS}
+    variants = [BARE, *GRYVIA, *peers]
+    results: dict[str, list[Figures]] = {variant.name: [] for variant in variants}
     for run in range(1, options.runs + 1):
-        for variant in VARIANTS:
+        for variant in variants:
             figures = measure(variant, options.jobs, options.probes)
             results[variant.name].append(figures)
             print(f"run {run}, {variant.name}: {figures}", file=sys.stderr)

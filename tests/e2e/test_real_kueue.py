@@ -1,5 +1,6 @@
 """The hand-over, against a real Kueue controller. docs/development.md says how to run it."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -7,11 +8,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from benchmarks.real_kueue import Release, running_kueue
 from gryvia.schema import kinds, kueue, names
 from gryvia.schema.kinds import Kind
 from gryvia.schema.provisioning import PROVISIONING_REQUEST
 from tests.integration.cli.user import User
-from tests.support import real_kueue
 from tests.support.clusters import eventually, running_cluster
 from tests.support.kubeflow import container, replica
 from tests.support.kueue import (
@@ -30,7 +31,8 @@ from tests.support.kueue import (
 from tests.support.manifests import budget, gang, guard, job, quota, sh
 from tests.support.spaces import FOREVER, fresh_space, wait_of
 
-pytestmark = pytest.mark.skipif(not real_kueue.IS_GIVEN, reason="set KUEUE_BINARY and KUEUE_SOURCE")
+BINARY, SOURCE = os.environ.get("KUEUE_BINARY"), os.environ.get("KUEUE_SOURCE")
+pytestmark = pytest.mark.skipif(not BINARY, reason="set KUEUE_BINARY")
 
 API = KINDS.workload.api_version
 OPERATOR = "ai-operator"
@@ -50,7 +52,7 @@ def cluster(tmp_path_factory):
         grant_rights(up)
         if REQUEST_CRD.exists():
             install_crds(up.api, documents(REQUEST_CRD))
-        with real_kueue.running_kueue(up, tmp_path_factory.mktemp("kueue")):
+        with running_kueue(up, Release.at(BINARY, SOURCE)):
             for flavor, gpu_type in {"a100": "A100-80G", "h100": "H100"}.items():
                 add_flavor(up.api, flavor, {names.GPU_TYPE_LABEL: gpu_type})
             add_cluster_queue(up.api, "gpus", {"a100": 16, "h100": 8})

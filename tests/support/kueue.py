@@ -5,10 +5,9 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.real_kueue import CLUSTER_QUEUE, KINDS
 from gryvia.access import kueue as access
 from gryvia.schema import kinds, kueue, names
-from gryvia.schema.kinds import Kind
-from gryvia.schema.kueue import KueueKinds
 from gryvia.schema.provisioning import PROVISIONING_REQUEST
 from tests.support.clusters import eventually
 
@@ -16,8 +15,6 @@ CRDS = Path(__file__).parents[3] / "shared/data/crds"
 KUEUE_CRDS = CRDS / "kueue-v0.19.2"
 REQUEST_CRD = CRDS / "autoscaling.x-k8s.io_provisioningrequests.yaml"
 SWITCHED_ON = {"GRYVIA_KUEUE": "true"}
-KINDS = KueueKinds.at()
-CLUSTER_QUEUE = Kind(KINDS.workload.api_version, "ClusterQueue", "clusterqueues", namespaced=False)
 
 
 def grant_rights(cluster):
