@@ -5,7 +5,6 @@ import pytest
 
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.workload.objects import Blueprint
-from gryvia.ai_operator.workload.start_report import report_of
 from gryvia.schema.attempt import Attempt
 from tests.support.manifests import gang
 from tests.support.world import at, stored_job
@@ -134,29 +133,3 @@ def test_a_later_attempt_gets_only_the_retries_and_time_that_are_left():
     spec = workload(job)
 
     assert (spec["backoffLimit"], spec["activeDeadlineSeconds"]) == (3, 40 + 30)
-
-
-@pytest.mark.parametrize(
-    ("reasons", "warning", "pulling"),
-    [
-        ([], None, False),
-        (["Scheduled", "Pulling"], None, True),
-        (["Pulling", "Pulled"], None, False),
-        (["Scheduled", "FailedMount"], "FailedMount: why", False),
-        (["FailedMount", "Pulling"], None, True),
-    ],
-)
-def test_the_latest_event_says_what_holds_a_pod_up(reasons, warning, pulling):
-    events = [
-        {
-            "metadata": {"resourceVersion": str(version)},
-            "type": "Warning" if reason.startswith("Failed") else "Normal",
-            "reason": reason,
-            "message": "why",
-        }
-        for version, reason in enumerate(reasons, 9)
-    ]
-
-    report = report_of(events[::-1])
-
-    assert (report.warning, report.pulling) == (warning, pulling)

@@ -27,7 +27,7 @@ from gryvia.ai_operator.workload.objects import (
 )
 from gryvia.ai_operator.workload.pinning import ungating_patch
 from gryvia.ai_operator.workload.ranks import due_for_nodes, marks_of
-from gryvia.ai_operator.workload.start_report import absent_scheduler, read_start_report
+from gryvia.ai_operator.workload.start_report import StartReports, absent_scheduler
 from gryvia.ai_operator.workload.watch import AttemptKey, Sightings
 from gryvia.runtime import clock
 from gryvia.runtime.kube import ApiError, Kube, NotFoundError
@@ -79,6 +79,8 @@ class Executor:
         self._settings = settings
         self._progress: dict[AttemptKey, Progress] = {}
         self._watching_since = clock.now()
+        self._pause = timedelta(seconds=settings.start_failure_seconds / REPORTS_BEFORE_GIVING_UP)
+        self._reports = StartReports(kube, good_for_seconds=self._pause.total_seconds() / 2)
 
     def facts(self, job: JobSummary, attempt: Attempt) -> WorkloadFacts:
         key = key_of(job, attempt)
@@ -186,14 +188,13 @@ class Executor:
             progress.report = StartReport()
             return None
         now = clock.now()
-        pause = timedelta(seconds=self._settings.start_failure_seconds / REPORTS_BEFORE_GIVING_UP)
-        due = (progress.reported_at or attempt.scheduled_at) + pause
+        due = (progress.reported_at or attempt.scheduled_at) + self._pause
         if now < due:
             return (due - now).total_seconds()
         workloads = self._sightings.workloads(key_of(job, attempt))
         pods = {pod.uid for pod in waiting if pod and not pod.gated}
         uids = pods or {workload.uid for workload in workloads}
-        progress.report = await read_start_report(self._kube, job.namespace, uids)
+        progress.report = await self._reports.on(job.namespace, uids)
         if not (progress.report.warning or progress.report.pulling):
             progress.report = StartReport(absent_scheduler(job.spec, facts.members))
         progress.reported_at = now

@@ -4,24 +4,60 @@ A pod's status does not tell a long image pull from a Secret volume that is miss
 nothing at all when the pod could not be created.
 """
 
+import asyncio
+import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from gryvia.ai_operator.lifecycle.facts import Member, StartReport
 from gryvia.runtime.kube import Kube
 from gryvia.schema.job_spec import JobSpec
-from gryvia.schema.kinds import EVENT, Json
+from gryvia.schema.kinds import AI_JOB, EVENT, Json
 
-OBJECTS_ASKED = 3
+_TELLING = f"involvedObject.kind!={AI_JOB.name},reason!=Scheduled"
 
 
-async def read_start_report(kube: Kube, namespace: str, uids: Collection[str]) -> StartReport:
-    """Report on the first few of these pods or workloads."""
-    reports = [
-        report_of(await kube.items(EVENT, namespace, fields=f"involvedObject.uid={uid}"))
-        for uid in sorted(uids)[:OBJECTS_ASKED]
-    ]
-    warning = next((report.warning for report in reports if report.warning), None)
-    return StartReport(warning, pulling=any(report.pulling for report in reports))
+class _Reading(NamedTuple):
+    reports: dict[str, StartReport]
+    """By uid, of the objects that something holds up."""
+    good_until: float
+
+
+class StartReports:
+    """One reading of a namespace serves all its attempts for a while.
+
+    The API server scans a namespace's Events whatever is asked for. A question from each slow
+    attempt would slow it further, and so make more attempts slow.
+    """
+
+    def __init__(self, kube: Kube, good_for_seconds: float) -> None:
+        self._kube = kube
+        self._good_for = good_for_seconds
+        self._readings: dict[str, _Reading] = {}
+        self._one_at_a_time = asyncio.Lock()
+
+    async def on(self, namespace: str, uids: Collection[str]) -> StartReport:
+        """On these pods or workloads together."""
+        async with self._one_at_a_time:
+            now = time.monotonic()
+            self._readings = {ns: it for ns, it in self._readings.items() if it.good_until > now}
+            if namespace not in self._readings:
+                self._readings[namespace] = await self._read(namespace)
+        known = self._readings[namespace].reports
+        reports = [known[uid] for uid in sorted(uids) if uid in known]
+        warning = next((report.warning for report in reports if report.warning), None)
+        return StartReport(warning, pulling=any(report.pulling for report in reports))
+
+    async def _read(self, namespace: str) -> _Reading:
+        latest: dict[str, tuple[int, StartReport]] = {}
+        async for page in self._kube.pages(EVENT, namespace, fields=_TELLING):
+            for event in page["items"]:
+                uid = event["involvedObject"].get("uid", "")
+                version = int(event["metadata"]["resourceVersion"])
+                if uid not in latest or latest[uid][0] < version:
+                    latest[uid] = version, report_of(event)
+        reports = {uid: report for uid, (_, report) in latest.items() if report != StartReport()}
+        return _Reading(reports, time.monotonic() + self._good_for)
 
 
 def absent_scheduler(spec: JobSpec, members: Sequence[Member]) -> str | None:
@@ -37,9 +73,8 @@ def absent_scheduler(spec: JobSpec, members: Sequence[Member]) -> str | None:
     return None
 
 
-def report_of(events: list[Json]) -> StartReport:
-    """The latest word on one object. A warning that progress has followed is past."""
-    latest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default={})
+def report_of(latest: Json) -> StartReport:
+    """Only an object's latest Event counts: a warning that progress has followed is past."""
     if latest.get("type") == "Warning" and latest.get("reason") != "FailedScheduling":
         return StartReport(warning=f"{latest.get('reason')}: {latest.get('message', '')}")
     return StartReport(pulling=latest.get("reason") == "Pulling")
