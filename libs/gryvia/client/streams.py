@@ -81,7 +81,8 @@ def repack(entries: Iterable[Entry], folder: str, sink: Sink) -> None:
 
     Through a link, a later entry could be written anywhere. What is left out is listed in a file.
     """
-    folder, left_out = folder.replace("\\", "_"), []
+    folder = folder.replace("\\", "_")
+    left_out: list[str] = []
     with archives.writing(sink) as tar:
         for given, parts, content in entries:
             entry = tarfile.TarInfo(str(PurePosixPath(folder, *parts)))

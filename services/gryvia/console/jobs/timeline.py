@@ -69,7 +69,8 @@ class Timeline:
     @property
     def kinds(self) -> set[str]:
         """For the legend."""
-        return {each.kind for lane in self.lanes for each in (*lane.bars, *lane.marks)}
+        bars = {bar.kind for lane in self.lanes for bar in lane.bars}
+        return bars | {mark.kind for lane in self.lanes for mark in lane.marks}
 
     def _lane(self, attempt: Attempt, since: datetime, end: datetime) -> Lane:
         stopping = min(attempt.stopping_at or end, end)

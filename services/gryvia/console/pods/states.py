@@ -27,7 +27,8 @@ class Run:
 
     @classmethod
     def of(cls, raw: Json) -> "Run":
-        kind, about = next(iter(raw.items()), ("waiting", {}))
+        kind = next(iter(raw), "waiting")
+        about: Json = raw.get(kind, {})
         text, code = about.get("reason") or kind.capitalize(), about.get("exitCode")
         tones = {
             "running": "busy",
