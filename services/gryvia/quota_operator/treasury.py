@@ -151,8 +151,11 @@ class Treasury:
         last = self._written_at.get(budget.uid)
         if last and not has_news and books.hourly(budget.spec.scope) and books.now < last + REFRESH:
             return last + REFRESH
-        await self._write(budget)
-        self._written_at[budget.uid] = books.now
+        try:
+            await self._write(budget)
+            self._written_at[budget.uid] = books.now
+        except (ConflictError, NotFoundError):
+            self._review_soon()
         return None
 
     async def _write(self, budget: StoredBudget) -> None:
@@ -162,11 +165,8 @@ class Treasury:
         if isinstance(resource, Quota):
             status = {"budget": status}
         metadata = {"name": budget.name, "resourceVersion": resource.metadata.resource_version}
-        try:
-            body = resource.api.manifest(metadata, status=status)
-            cache.observe(await self._kube.apply(resource.api, body, subresource="status"))
-        except (ConflictError, NotFoundError):
-            self._review_soon()
+        body = resource.api.manifest(metadata, status=status)
+        cache.observe(await self._kube.apply(resource.api, body, subresource="status"))
 
 
 def _as_stored(status: BudgetStatus) -> BudgetStatus:
