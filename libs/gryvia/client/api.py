@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from http import HTTPStatus
+from http.client import IncompleteRead
 from urllib.parse import urlencode
 
 import urllib3
@@ -205,7 +206,8 @@ class Api:
             raise self.silence(error) from error
 
     def silence(self, error: BaseException) -> errors.GryviaError:
-        while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__):
+        telling = (OSError, IncompleteRead)
+        while not isinstance(error, telling) and (cause := error.__cause__ or error.__context__):
             error = cause
         if self.context.is_local and isinstance(error, ConnectionRefusedError):
             return errors.UnavailableError(f"the local cluster is not running. {START_LOCAL}")
@@ -215,6 +217,8 @@ class Api:
             return errors.ConfigError(f"{server} is not trusted: {error.verify_message}")
         if isinstance(error, TimeoutError):
             return errors.UnavailableError(f"{server} does not answer in time")
+        if isinstance(error, IncompleteRead):
+            return errors.UnavailableError(f"{server} does not answer: the connection was cut")
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
         return errors.UnavailableError(f"{server} does not answer: {reason}")
 
