@@ -1,6 +1,7 @@
 """What went wrong, as a page or, for a script that asks for it, as JSON with a `message`."""
 
 import logging
+import re
 from http import HTTPStatus
 
 from aiohttp import hdrs, web
@@ -23,6 +24,7 @@ _log = logging.getLogger("gryvia.console")
 
 def sentence(message: str) -> str:
     """The client's messages are written to follow `error:`. One may begin with a name."""
+    message = re.sub("`((?:gryvia|kubectl) [^`]+)`", r"“\1”", message)
     first, space, rest = message.partition(" ")
     if first in ("the", "there", "this", "that", "you", "a", "an", "no", "cannot"):
         first = first.capitalize()

@@ -13,6 +13,7 @@ from gryvia.console import live, places
 from gryvia.console.charts import percent
 from gryvia.console.jobs.actions import allowed
 from gryvia.console.jobs.timeline import Timeline, tone_of
+from gryvia.console.pods import terminal
 from gryvia.console.rendering import Page
 from gryvia.console.shelf import Shelf, shelf_of
 from gryvia.console.viewer import Act
@@ -135,7 +136,7 @@ class _Reader:
                 lines = self._client.logs(
                     job, replica=rank, attempt=attempt.number, tail=LAST_LINES
                 )
-                return [line[:LONGEST_LINE] for line in lines]
+                return [terminal.plain(line.encode())[:LONGEST_LINE] for line in lines]
             return []
 
         if not self._viewer.may(Act("get", POD, job.namespace, "log")):

@@ -34,6 +34,10 @@ def spans(line: bytes) -> list[Span]:
     return kept
 
 
+def plain(line: bytes) -> str:
+    return "".join(span.text for span in spans(line))
+
+
 def _spans_of(look: bytes) -> list[Span]:
     """Empty if nothing would be seen."""
     text, found, at = look[:_MOST_BYTES].decode(errors="replace"), [], 0

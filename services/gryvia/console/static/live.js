@@ -15,7 +15,7 @@ function show(state, reason = "") {
   document.body.dataset.connection = state;
   pulse.textContent = { live: "Live", lost: "Not live", connecting: "Connecting", over: "" }[state];
   outage.hidden = state !== "lost";
-  const text = `${reason} This is how things stood at ${currentAt.toLocaleTimeString()}. Trying again…`;
+  const text = `${reason} This is how things stood at ${currentAt.toLocaleTimeString([], { hourCycle: "h23" })}. Trying again…`;
   if (outage.lastElementChild.textContent !== text) outage.lastElementChild.textContent = text;
 }
 
