@@ -6,9 +6,12 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.clusters import eventually
+from tests.support.consoles import PATIENCE, UNAVAILABLE
+
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-PATIENCE_MS = 60_000
+PATIENCE_MS = PATIENCE * 1000
 
 
 @contextmanager
@@ -44,3 +47,10 @@ def watched_page(browser, console, **options):
         context.on("console", note_violation)
         yield context.new_page()
     assert not faults
+
+
+def open_live(page, path):
+    """Until its updates arrive. `window.wasNotReloaded` is then true for as long as that is so."""
+    eventually(lambda: page.goto(path).status != UNAVAILABLE, PATIENCE)
+    expect(page.locator("#pulse")).to_have_text("Live")
+    page.evaluate("window.wasNotReloaded = true")

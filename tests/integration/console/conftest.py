@@ -40,7 +40,8 @@ def team(cluster):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def browser(cluster):
+    """After the cluster, which cannot fetch its programs under the browser's event loop."""
     with running_chromium() as running:
         yield running
 

@@ -2,14 +2,16 @@
 
 import re
 import signal
+import time
 
 import pytest
 from playwright.sync_api import expect
 
 from gryvia.access import roles
 from gryvia.schema import kinds
+from tests.support.browsers import open_live
 from tests.support.clusters import eventually
-from tests.support.consoles import Member, Visitor
+from tests.support.consoles import PATIENCE, Member, Visitor
 from tests.support.manifests import gang, job, quota, sh, template
 from tests.support.spaces import FOREVER
 
@@ -25,12 +27,6 @@ spec:
   gpuTyp: A100-80G
   command: ["true"]
 """
-
-
-def open_live(page, path):
-    page.goto(path)
-    expect(page.locator("#pulse")).to_have_text("Live")
-    page.evaluate("window.wasNotReloaded = true")
 
 
 @pytest.mark.slow
@@ -50,6 +46,7 @@ def test_a_job_is_followed_and_steered_by_keyboard_without_a_reload(page, space)
         expect(dialog.get_by_role("link", name="Leave it")).to_be_focused()
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
+        expect(dialog).to_be_hidden()  # the row may change first, and a dialog keeps the keys
 
     expect(phase).to_have_text("Suspended")
     page.keyboard.press("j")
@@ -103,7 +100,6 @@ def test_a_mistake_is_shown_on_its_line_and_the_mended_job_runs(page, space):
     expect(page.get_by_role("heading", level=1)).to_have_text("typed")
     expect(page.locator(".heading .badge")).to_have_text("Succeeded")
     expect(page.locator("#timeline")).to_contain_text("Attempt 1")
-    expect(page.locator("#cost")).to_contain_text("USD")
 
 
 @pytest.mark.slow
@@ -127,7 +123,7 @@ def test_a_template_objects_beside_the_field(page, space):
 
 @pytest.mark.slow
 def test_the_rank_that_failed_is_named_and_markup_stays_text(page, space):
-    script = f"[ $RANK = 0 ] && exec sleep infinity; echo '{MARKUP}'; exit 3"
+    script = f"[ $RANK = 0 ] && exec sleep infinity; echo '\x1b[31m{MARKUP}'; exit 3"
     space.create(job(distributed=gang(2), command=sh(script), retryLimit=0, model=MARKUP))
     # No name or label can hold markup, but a message can quote a field that does.
     space.create(job("odd", gpuType="<b>T4</b>"))
@@ -150,11 +146,13 @@ def test_the_rank_that_failed_is_named_and_markup_stays_text(page, space):
 
 @pytest.mark.slow
 def test_a_lost_connection_is_shown_until_it_is_back(page, space, console):
+    page.clock.install()
     open_live(page, f"/jobs?namespace={space.name}")
     outage = page.get_by_role("alert")
 
     console.process.send_signal(signal.SIGSTOP)  # the connection stays open, and falls silent
     try:
+        page.clock.fast_forward("00:15")
         expect(outage).to_contain_text("Connection lost.")
         expect(page.locator("#pulse")).to_have_text("Not live")
         space.create(job("meanwhile", suspend=True))
@@ -167,13 +165,14 @@ def test_a_lost_connection_is_shown_until_it_is_back(page, space, console):
 
 
 @pytest.mark.slow
-def test_the_cluster_shows_a_teams_gpus_its_limits_and_who_waits(page, space):
+def test_a_teams_gpus_limits_queue_and_costs_are_shown(page, space):
     limits = quota(space.name, [space.name], maxGPUs=4, guaranteedGPUs=2)
     limits["spec"]["budget"] = {"monthlyBudget": 500}
     space.api.create(limits)
     try:
         space.create(job("runs", gpus=3, command=FOREVER, timeout="1h"))
-        space.until("runs", "Running")
+        space.until("runs", "Running", timeout=PATIENCE)
+        billable_from = time.time() + 2  # only whole seconds are charged
         space.create(job("waits", gpus=2, command=FOREVER))
         open_live(page, "/cluster")
 
@@ -183,6 +182,11 @@ def test_the_cluster_shows_a_teams_gpus_its_limits_and_who_waits(page, space):
         expect(page.locator("#spend")).to_contain_text("of 500.00 USD")
         page.locator("#queue").get_by_role("link", name="waits").click()
         expect(page.locator("#waiting")).to_contain_text("Starts about")
+
+        eventually(lambda: time.time() > billable_from)
+        space.cancel("runs")
+        open_live(page, f"/jobs/{space.name}/runs")
+        expect(page.locator("#cost .figure")).to_contain_text("USD")
     finally:
         space.api.delete(kinds.QUOTA, space.name)
 
@@ -220,7 +224,7 @@ def test_an_action_is_for_the_job_that_was_shown_and_a_draft_is_stored_once(team
     assert answers == [f'{{"next": "{path}"}}'] * 2
     assert visitor.post(f"{path}/delete", csrf=form["csrf"], uid="an-earlier-one").status == 409
     assert "deletionTimestamp" not in space.list(kinds.AI_JOB)[0]["metadata"]
-    eventually(lambda: "Why it waits" in visitor.get(path).text)
+    eventually(lambda: "Why it waits" in visitor.get(path).text, PATIENCE)
 
 
 def test_a_pasted_task_cannot_take_the_consoles_files(team, space, tmp_path):

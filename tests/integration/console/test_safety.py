@@ -13,7 +13,7 @@ from gryvia.console.pods import files
 from gryvia.console.viewer import Viewer
 from tests.integration.console.conftest import PUBLIC_URL
 from tests.support.clusters import eventually
-from tests.support.consoles import Member, Visitor, may_list_jobs, team_console
+from tests.support.consoles import PATIENCE, Member, Visitor, may_list_jobs, team_console
 from tests.support.manifests import job, sh
 from tests.support.spaces import fresh_space
 
@@ -26,8 +26,8 @@ def lab(cluster):
     with fresh_space(cluster) as space:
         script = "trap exit TERM; echo a secret; sleep 600 & wait"
         space.create(job(command=sh(script), storage="standard"))
-        space.until("train", "Running")
-        eventually(lambda: "a secret" in space.log(space.pods("train")[0]))
+        space.until("train", "Running", timeout=PATIENCE)
+        eventually(lambda: "a secret" in space.log(space.pods("train")[0]), PATIENCE)
         yield space
 
 
@@ -201,7 +201,7 @@ def test_a_download_is_cut_off_when_the_right_to_it_goes(team, lab, pod):
         assert answer.read(10) == bytes(10)
         ada.revoke()
         ada.grant(roles.VIEWER)
-        eventually(lambda: "You may not copy files" in visitor.get(f"{pod}/files").text)
+        eventually(lambda: "You may not copy files" in visitor.get(f"{pod}/files").text, PATIENCE)
         rest = 0
         with suppress(ConnectionError):
             while piece := answer.read(2**20):

@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 from gryvia.access import roles
 from gryvia.client import Client
 from gryvia.schema import kinds
+from tests.support.browsers import open_live
 from tests.support.clusters import eventually
-from tests.support.consoles import Member
+from tests.support.consoles import PATIENCE, Member
 from tests.support.manifests import gang, job, sh
 from tests.support.spaces import fresh_space
 
@@ -34,8 +35,9 @@ done
 def lab(cluster):
     with fresh_space(cluster) as space:
         space.create(job("pair", command=sh(TRAINER), storage="standard", distributed=gang(2)))
-        space.until("pair", "Running", lambda status: status["replicasReady"] == 2)
-        eventually(lambda: all("step 250" in space.log(pod) for pod in space.pods("pair")))
+        space.until("pair", "Running", lambda status: status["replicasReady"] == 2, PATIENCE)
+        pods = space.pods("pair")
+        eventually(lambda: all("step 250" in space.log(pod) for pod in pods), PATIENCE)
         yield space
 
 
@@ -64,7 +66,7 @@ def test_the_five_steps_from_a_jobs_row_to_a_pods_yaml(page, lab):
     pod = lab.pods("pair")[1]["metadata"]
     lab.api.patch(kinds.POD, pod["name"], {"metadata": {"annotations": {"note": HTML}}}, lab.name)
 
-    page.goto(f"/jobs?namespace={lab.name}")
+    open_live(page, f"/jobs?namespace={lab.name}")
     page.get_by_role("row").filter(has_text="pair").locator("[aria-haspopup=menu]").click()
     page.get_by_role("menuitem", name="Workload details").click()
     page.get_by_role("dialog").get_by_role("link", name=pod["name"]).click()
@@ -91,6 +93,7 @@ def test_the_five_steps_from_a_jobs_row_to_a_pods_yaml(page, lab):
 
     page.get_by_role("button", name="More about").click()
     page.get_by_role("menuitem", name="View YAML").click()
+    page.wait_for_url("**/yaml")
     shown = yaml.safe_load(page.locator("pre.manifest").text_content())
     assert (shown["kind"], shown["metadata"]["uid"]) == ("Pod", pod["uid"])
     assert shown["metadata"]["annotations"]["note"] == HTML
@@ -155,13 +158,14 @@ def test_a_viewer_sees_no_more_than_their_rights_allow_also_in_the_middle_of_a_l
 
 def test_a_log_outlasts_its_pod_and_is_found_under_its_attempt(page, space):
     space.create(job("solo", command=sh("trap exit TERM; echo first words; sleep 600 & wait")))
-    space.until("solo", "Running")
+    space.until("solo", "Running", timeout=PATIENCE)
     page.goto(f"/jobs/{space.name}/solo/logs")
     expect(page.locator("#log")).to_have_text("first words")
 
     space.edit("solo", suspend=True)
     expect(page.locator("#log-state")).not_to_have_text("Following")
-    eventually(lambda: not space.pods("solo"))
+    space.until("solo", "Suspended", lambda status: status["attempts"][0]["releasedAt"], PATIENCE)
+    eventually(lambda: not space.pods("solo"), PATIENCE)
     page.get_by_role("link", name="Choose a pod or a saved log").click()
     expect(page.locator("#log")).to_have_text("first words")
     page.get_by_role("dialog").get_by_role("link", name="Its saved log").click()
