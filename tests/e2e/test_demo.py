@@ -32,6 +32,7 @@ def test_the_demo_trains_on_two_nodes_and_is_priced():
     for words in ("admitted", "placed on node-0, node-1", "metered", "USD"):
         assert words in demo.stdout
     assert "Kubernetes API" not in demo.stdout, "it was not submitted over NATS"
+    assert "gryvia console" in demo.stdout.rpartition("$ gryvia local down")[2]
 
 
 @pytest.mark.slow
