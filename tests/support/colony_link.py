@@ -83,7 +83,8 @@ class Link:
 
     def _drop_connections(self):
         while self._transports:
-            self._transports.pop().abort()
+            with suppress(AttributeError):  # Python 3.11.2 fails on one that is closed
+                self._transports.pop().abort()
 
     async def _relay(self, request):
         if request.transport:

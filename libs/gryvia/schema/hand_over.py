@@ -35,7 +35,7 @@ def claimed(job: AIJob, *, enabled: bool) -> AIJob:
 def refusal(job: AIJob, *, enabled: bool) -> str | None:
     """Why a job must be rejected for the queue that it names."""
     if not enabled:
-        is_explicit = job.spec.queue_name is not None
+        is_explicit = job.spec.queue_name is not None and not job.spec.colony
         return f"spec.queueName is set, and {_SWITCHED_OFF}. Remove it." if is_explicit else None
     obstacle = _obstacle(job) if queue_of(job) else None
     return obstacle and f"It cannot be handed to Kueue: {obstacle}, {_INSTEAD}."

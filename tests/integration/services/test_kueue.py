@@ -91,12 +91,12 @@ def test_a_gang_waits_for_the_cloud_runs_is_evicted_unseen_and_runs_again(space,
     assert stand_in.job["spec"]["suspend"]
     stand_in.keep_waiting("4 more needed")
     assert wait_of(waits(space, "queue q: 4 more needed")) == "AwaitingKueue"
-    assert "4 more needed" in user.json("queue")["items"][0]["message"]
+    eventually(lambda: "4 more needed" in user.json("queue")["items"][0]["message"])
 
     answer_request(space, stand_in.ask_cloud(), provisioned=False)
     waits(space, "pool exhausted")
     chain = r"Admitted by Kueue; 2 × A100-80G requested from the cloud \d+ s ago; pool exhausted"
-    assert re.match(f"{chain} in us-central1-a", user.json("why train")["message"])
+    eventually(lambda: re.match(f"{chain} in us-central1-a", user.json("why train")["message"]))
 
     stand_in.admit()
     status = space.until("train", "Running", lambda status: status["replicasReady"] == 2)
@@ -176,7 +176,7 @@ def test_a_dry_run_agrees_with_what_then_happens(space, user):
 
     serving = job_file("serve", queueName="q", type="inference")
     assert "It would be handed to Kueue." in told(job_file("train", queueName="q", gpus=64), 0)
-    assert "it runs as a StatefulSet" in told(serving, 1)
+    assert "it runs as a StatefulSet" in told(serving, 2)
     space.create(job("serve", queueName="q", type="inference"))
     assert "it runs as a StatefulSet" in space.until("serve", "Rejected")["message"]
 

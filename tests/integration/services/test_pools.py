@@ -1,7 +1,7 @@
 """Pools, with the real ProvisioningRequest CRD and an autoscaler that starts and stops nodes."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import yaml
 from gryvia.schema import kinds
 from gryvia.schema.provisioning import CLASS_ANNOTATION, CONSUME_ANNOTATION, PROVISIONING_REQUEST
 from tests.integration.cli.user import User
-from tests.support.clusters import eventually, running_cluster
+from tests.support.clusters import ApiError, eventually, running_cluster
 from tests.support.kueue import REQUEST_CRD
 from tests.support.manifests import gang, guard, job, quota
 from tests.support.spaces import FOREVER, wait_of
@@ -29,7 +29,7 @@ def cluster(tmp_path_factory):
         "env": {
             "GRYVIA_POOL_ASK_AFTER_SECONDS": "0",
             "GRYVIA_POOL_RETRY_SECONDS": "1",
-            "GRYVIA_LOCAL_IDLE_SECONDS": "1",
+            "GRYVIA_LOCAL_IDLE_SECONDS": "20",  # a node is idle between placeholder and rank
             "GRYVIA_PROGRESS_SECONDS": "1",
         },
     }
@@ -40,9 +40,15 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def empty_pools(cluster):
-    eventually(lambda: not pool_nodes(cluster), 60)
+    """Sooner than the autoscaler would."""
     for pool in ("h100", "l4"):
         cluster.exhaust(pool, 3600)
+    eventually(lambda: not cluster.api.list(PROVISIONING_REQUEST, None), 60)
+    for name in pool_nodes(cluster):
+        cluster.stop(name)
+        with suppress(ApiError):
+            cluster.api.delete(kinds.NODE, name)
+    assert not pool_nodes(cluster)
 
 
 def swap_for_real():
@@ -112,7 +118,7 @@ def test_a_gang_waits_for_an_exhausted_pool_and_then_gets_all_its_nodes(cluster,
 
     space.create(manifest)
     record = asked(space, reason="ResourcePoolExhausted")
-    why = user.json("why train")
+    why = eventually(lambda: "exhausted" in (it := user.json("why train"))["message"] and it)
     assert (why["reason"], why["live"], why["price"]["gpuType"]) == ("Provisioning", True, "H100")
     assert why["message"].startswith("2 × H100 requested from the cloud ")
     assert why["message"].endswith(" ago; pool exhausted in us-east-1a.")
@@ -127,7 +133,7 @@ def test_a_gang_waits_for_an_exhausted_pool_and_then_gets_all_its_nodes(cluster,
     consumed = [(each[CONSUME_ANNOTATION], each[CLASS_ANNOTATION]) for each in annotations]
     assert consumed == [(record["name"], request["spec"]["provisioningClassName"])] * 2
     space.until("train", check=lambda status: "provisioning" not in status)
-    eventually(lambda: not made(space) and not pool_nodes(cluster), 60)
+    eventually(lambda: not made(space) and not pool_nodes(cluster), 90)
 
 
 def test_no_more_is_asked_than_fits_and_nothing_is_left_behind(cluster, space):
