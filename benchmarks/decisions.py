@@ -20,9 +20,10 @@ from rich.table import Table
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fair_share import FairShare
 from gryvia.scheduling.ledger import Ledger
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.nodes import Node
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.victims import Preemption
 from gryvia.schema import kinds
 from gryvia.schema.job import AIJob

@@ -3,8 +3,9 @@
 from datetime import timedelta
 
 from gryvia.scheduling.fair_share import FairShare
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.schema.summary import JobSummary
 from tests.support.world import at, ledger
 

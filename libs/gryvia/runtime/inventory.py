@@ -18,8 +18,8 @@ from gryvia.scheduling.gpu_pods import GpuPods
 from gryvia.scheduling.growth import presumed_kept
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.liveness import Liveness, Pulse
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.nodes import Node
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.pools import NodePool, as_jobs_see
 from gryvia.scheduling.standing import standings
 from gryvia.schema import kinds

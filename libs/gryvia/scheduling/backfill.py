@@ -13,8 +13,8 @@ from typing import NamedTuple
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.holdings import Holding, borrowed, has_room
 from gryvia.scheduling.ledger import Usage
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import Placement, place
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.runners import UNKNOWN, Runner
 from gryvia.scheduling.turns import guaranteed_types
 from gryvia.schema.job_status import Reservation

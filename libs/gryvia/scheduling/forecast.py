@@ -15,10 +15,10 @@ from typing import NamedTuple, Self
 from gryvia.scheduling.explain import Blocked
 from gryvia.scheduling.growth import growths
 from gryvia.scheduling.ledger import owner_of
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import place
 from gryvia.scheduling.planner import Planner
 from gryvia.scheduling.playout import Happening, Playout, What
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.run_times import History, RunTimes
 from gryvia.scheduling.runners import Runner
 from gryvia.scheduling.vacancy import Vacancy

@@ -9,7 +9,8 @@ from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.holdings import Holding, borrowed
 from gryvia.scheduling.ledger import Usage
 from gryvia.scheduling.limits import never_allowed
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.moment import Moment
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.runners import Runner, Runners
 from gryvia.scheduling.turns import guaranteed_types
 from gryvia.schema.summary import JobSummary

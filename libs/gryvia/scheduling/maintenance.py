@@ -9,8 +9,8 @@ from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.fit import Suitability
 from gryvia.scheduling.ledger import Usage
 from gryvia.scheduling.line import Lane
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import place
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.sieves import BACKFILL_DEPTH
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.team import Team

@@ -5,8 +5,8 @@ from itertools import islice, pairwise
 
 from gryvia.scheduling.holdings import Holding
 from gryvia.scheduling.ledger import Usage
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.turns import in_turn, turn_of
 from gryvia.schema.job_status import Wait
 from gryvia.schema.quota import Teams

@@ -18,8 +18,9 @@ from gryvia.scheduling.grounds import Grounds, has_grounds
 from gryvia.scheduling.ledger import Ledger, Usage, owner_of
 from gryvia.scheduling.line import Lane, Line
 from gryvia.scheduling.maintenance import contender
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import place
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.reservations import Change, Reservations
 from gryvia.scheduling.runners import Runner, Runners
 from gryvia.scheduling.sieves import Hope, Passing

@@ -8,8 +8,8 @@ from itertools import count
 from typing import NamedTuple
 
 from gryvia.scheduling import fair_share
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.runners import Runner
 from gryvia.schema.attempt import Outcome
 from gryvia.schema.summary import JobSummary

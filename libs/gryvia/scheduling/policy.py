@@ -1,12 +1,7 @@
-"""What a platform team may tune in the way that the cluster is shared, and one moment of it."""
+"""What a platform team may tune in the way that the cluster is shared."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import NamedTuple
-
-from gryvia.scheduling.cluster import Cluster
-from gryvia.scheduling.fair_share import FairShare
-from gryvia.scheduling.pools import Kept
+from datetime import timedelta
 
 
 @dataclass(frozen=True)
@@ -19,12 +14,3 @@ class Policy:
     """How long any other job waits for one, while no job of its shape starts."""
     single_gpu_boost: float = 100
     """A job of one GPU or less takes its turn as if its team had used this many times less."""
-
-
-class Moment(NamedTuple):
-    """All that a decision rests on, besides the jobs and pods."""
-
-    cluster: Cluster
-    shares: FairShare
-    now: datetime
-    kept: Kept = Kept()

@@ -17,8 +17,9 @@ from gryvia.scheduling.grid import GPU
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.line import Lane
 from gryvia.scheduling.maintenance import contender
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import Placement, place, within_cap
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.runners import UNKNOWN, Runner, Runners
 from gryvia.scheduling.search import shortest_prefix
 from gryvia.scheduling.turns import Turn, in_turn

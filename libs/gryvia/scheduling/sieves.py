@@ -9,7 +9,7 @@ from gryvia.scheduling.gang import Gang
 from gryvia.scheduling.grid import GPU, Mask
 from gryvia.scheduling.ledger import Ledger, Usage
 from gryvia.scheduling.line import Lane, Line, Size
-from gryvia.scheduling.policy import Moment
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.runners import UNKNOWN
 from gryvia.scheduling.turns import may_be_guaranteed
 from gryvia.schema.summary import JobSummary

@@ -9,7 +9,8 @@ from gryvia.scheduling import fair_share
 from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.holdings import Holding, within_guarantee
 from gryvia.scheduling.ledger import Usage
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.moment import Moment
+from gryvia.scheduling.policy import Policy
 from gryvia.schema.quota import Teams
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.team import Team, TeamKey

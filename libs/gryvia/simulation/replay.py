@@ -13,9 +13,9 @@ from gryvia.scheduling.fair_share import FairShare
 from gryvia.scheduling.forecast import Forecaster
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.limits import never_allowed
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
 from gryvia.scheduling.playout import Happening, Playout, What
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.run_times import History
 from gryvia.schema.outlook import Start
 from gryvia.schema.pod_sets import Demand

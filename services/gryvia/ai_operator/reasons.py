@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 
 from gryvia.scheduling.explain import Blocked
 from gryvia.scheduling.line import Lane, LaneKey
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment
 
 SECONDS_A_PASS = 0.02
 

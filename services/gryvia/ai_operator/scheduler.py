@@ -22,9 +22,9 @@ from gryvia.runtime.service import Context
 from gryvia.scheduling.backfill import Start
 from gryvia.scheduling.explain import Blocked
 from gryvia.scheduling.ledger import owner_of
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.placement import within_cap
 from gryvia.scheduling.planner import Planner, Verdict
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.pools import Kept
 from gryvia.scheduling.reservations import FRESH_LOOK
 from gryvia.schema.attempt import Attempt

@@ -23,7 +23,7 @@ from gryvia.scheduling.cluster import Cluster
 from gryvia.scheduling.holdings import Holding
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.liveness import Pulse
-from gryvia.scheduling.policy import Moment
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.usage_history import UsageHistory
 from gryvia.schema.history import EventType, extended
 from gryvia.schema.quota import Teams

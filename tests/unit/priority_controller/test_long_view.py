@@ -8,8 +8,9 @@ from gryvia.priority_controller.long_view import GOOD_FOR, LongView
 from gryvia.scheduling.fair_share import FairShare
 from gryvia.scheduling.forecast import Forecaster
 from gryvia.scheduling.ledger import Ledger
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.run_times import History
 from tests.support.world import at, cluster, node, running, waiting
 

@@ -4,9 +4,10 @@ import pytest
 
 from gryvia.scheduling.fair_share import FairShare
 from gryvia.scheduling.ledger import Ledger
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
 from gryvia.scheduling.playout import Playout
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.schema.attempt import Outcome
 from tests.support.manifests import gang
 from tests.support.world import EPOCH, at, cluster, node, pod, running, waiting

@@ -10,8 +10,9 @@ from gryvia.scheduling.fair_share import FairShare
 from gryvia.scheduling.forecast import Forecaster
 from gryvia.scheduling.ledger import Ledger
 from gryvia.scheduling.lineup import Lineup
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment, Policy
+from gryvia.scheduling.policy import Policy
 from gryvia.scheduling.prospects import Money, Prospects
 from gryvia.scheduling.remedies import changed
 from gryvia.scheduling.run_times import History

@@ -21,9 +21,9 @@ from gryvia.ai_operator.stored import Stored
 from gryvia.runtime.backoff import Backoff
 from gryvia.runtime.cache import Cache
 from gryvia.runtime.kube import Kube
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.nodes import Node
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.pools import Kept
 from gryvia.schema.names import GPU_RESOURCE
 from gryvia.schema.provisioning import Provisioning, Supply

@@ -11,8 +11,8 @@ from gryvia.ai_operator.pools.keeping import Claim, Member
 from gryvia.runtime.backoff import Backoff
 from gryvia.scheduling.growth import Growth, growths
 from gryvia.scheduling.holdings import Holding, has_room
+from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
-from gryvia.scheduling.policy import Moment
 from gryvia.scheduling.turns import in_turn, turn_of
 from gryvia.schema.provisioning import Provisioning
 from gryvia.schema.summary import JobSummary
