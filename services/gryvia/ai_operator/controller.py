@@ -170,11 +170,12 @@ class AIOperator:
         job, summary, inventory = stored.job, stored.summary, self._scheduler.inventory
         facts = Facts(now, self._bus.up.is_set(), self._hearing.decisions(job, now), stored.problem)
         if attempt := job.status.active_attempt:
+            executor = self._kueue.executor if job.status.kueue else self._executor
             return replace(
                 facts,
                 preemptor=self._scheduler.preemptor_of(summary),
                 members=self._sightings.members(summary, key_of(job, attempt)),
-                workload=self._executor.facts(summary, attempt),
+                workload=executor.facts(summary, attempt),
                 nodes={name: inventory.pulse(name, now) for name in attempt.nodes if name},
             )
         case = self._scheduler.hand_out(job.uid)

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import yaml
 
 from gryvia.access import roles
 from gryvia.schema import kinds, kueue, names
@@ -10,6 +11,7 @@ from gryvia.schema.kueue import KueueKinds
 from tests.integration.cli.user import User
 from tests.integration.cli.user import job as job_file
 from tests.support.clusters import eventually, running_cluster
+from tests.support.kubeflow import container, pytorch_job, replica
 from tests.support.kueue import (
     KINDS,
     KUEUE_CRDS,
@@ -137,6 +139,19 @@ def test_an_evicted_job_is_queued_and_charged_and_leaves_nothing_when_cancelled(
     assert space.get(kinds.BATCH_JOB, "train")["metadata"]["uid"] == stand_in.job["metadata"]["uid"]
     space.cancel("train")
     eventually(lambda: not space.find(kinds.BATCH_JOB, "train"))
+
+
+def test_the_workers_of_a_pytorchjob_may_finish_before_its_master(space, user, tmp_path):
+    pod = container(script=f"[ $RANK != 0 ] || until [ -e {tmp_path}/go ]; do sleep 0.2; done")
+    manifest = pytorch_job(master=replica(pod), worker=replica(pod, replicas=2))
+    manifest["metadata"]["labels"] = {kueue.QUEUE_LABEL: "q"}
+    user.submit(yaml.safe_dump(manifest))
+    StandIn(space).admit()
+    eventually(lambda: space.get(kinds.BATCH_JOB, "train")["status"]["completedIndexes"] == "1,2")
+
+    (tmp_path / "go").touch()
+
+    assert outcomes(space.until("train", "Succeeded")) == ["Succeeded"]
 
 
 def test_a_waiting_job_follows_edits_and_only_kueue_may_resume_it(space, user):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 
 from gryvia.ai_operator.kueue.api import KueueApi
 from gryvia.ai_operator.kueue.decide import Standing
@@ -42,7 +41,7 @@ class Kueue:
         self._api = KueueApi(kube, self._on_kueue)
         self._handed = HandedJobs(kube, inventory.pods, wake)
         self._supplier = Supplier(kube, settings, inventory, self._api, self._handed, wake)
-        self._executor = KueueExecutor(kube, sightings, settings, self._handed)
+        self.executor = KueueExecutor(kube, sightings, settings, self._handed)
         self._is_needed = asyncio.Event()
         self._unfinished: set[str] = set()
         jobs.listen(self._on_job)
@@ -77,8 +76,7 @@ class Kueue:
 
     def inform(self, stored: Stored, facts: Facts) -> Facts:
         job, record = stored.job, stored.job.status.kueue
-        if record and (attempt := job.status.active_attempt):
-            facts = replace(facts, workload=self._executor.facts(stored.summary, attempt))
+        if record and job.status.active_attempt:
             return self._running(job, facts).informed(job, facts)
         if record:
             return self._supplier.standing(stored, record.queue, facts).informed(job, facts)
@@ -96,8 +94,8 @@ class Kueue:
                 await self._supplier.supply(stored, record.queue, standing, facts)
             return None
         if not attempt.outcome:
-            await self._executor.adopt(job, attempt, self._handed.newcomers(job.uid))
-        again = await self._executor.carry_out(job, attempt, facts)
+            await self.executor.adopt(job, attempt, self._handed.newcomers(job.uid))
+        again = await self.executor.carry_out(job, attempt, facts)
         if not attempt.outcome:
             await self._supplier.follow_priority(job)
         return again
@@ -133,7 +131,7 @@ class Kueue:
             self._unfinished.discard(job.uid)
             self._supplier.forget(job.uid)
         if status.attempts and (gone or not status.active_attempt):
-            self._executor.forget(key_of(job, status.attempts[-1]))
+            self.executor.forget(key_of(job, status.attempts[-1]))
 
     def _on_kueue(self, batch_job: str | None) -> None:
         if batch_job is None:
