@@ -39,8 +39,15 @@ class Mirror(Generic[T]):
         self._items: dict[str, T] = {}
         self._trouble: GryviaError | None = None
         self._heard_at = time.monotonic()
-        self._settled, self._closed = threading.Event(), threading.Event()
+        self._listed = 0
+        self._answered, self._settled = threading.Event(), threading.Event()
+        self._closed = threading.Event()
         threading.Thread(target=self._run, name=f"mirror-{source.kind.plural}", daemon=True).start()
+
+    def read_so_far(self) -> int | None:
+        """Waits for the start of the first listing. None unless more of that is to come."""
+        self._answered.wait()
+        return None if self._settled.is_set() else self._listed
 
     def items(self) -> list[T]:
         """Waits for the first listing. Raises what keeps the copy from being current."""
@@ -74,6 +81,9 @@ class Mirror(Generic[T]):
         for page in self._api.pages(self._source.kind, self._namespace, fields=self._source.fields):
             for raw in page.get("items") or []:
                 self._keep(items, raw)
+            if page["metadata"].get("continue"):
+                self._listed = len(items)
+                self._answered.set()
         self._items, self._trouble, self._heard_at = items, None, time.monotonic()
         self._announce()
         return str(page["metadata"]["resourceVersion"])
@@ -115,3 +125,4 @@ class Mirror(Generic[T]):
     def _announce(self) -> None:
         self.revision += 1
         self._settled.set()
+        self._answered.set()

@@ -44,6 +44,10 @@ class Shelf:
 
     def items(self, source: Source[T], namespace: str | None) -> list[T]:
         """As they are now, in one namespace or in all."""
+        return self.mirror(source, namespace).items()
+
+    def mirror(self, source: Source[T], namespace: str | None) -> Mirror[T]:
+        """For this request only, since the rights to it are checked here."""
         self.viewer.require(*_needs(source, namespace))
         with self._lock:
             known = self._mirrors.pop((source, namespace), None)
@@ -51,7 +55,7 @@ class Shelf:
             self._mirrors[source, namespace] = mirror, time.monotonic()
             if len(self._mirrors) > MOST_MIRRORS:
                 self._mirrors.pop(next(iter(self._mirrors)))[0].close()
-        return mirror.items()
+        return mirror
 
     def revision(self, source: Source[T], namespace: str | None) -> int | None:
         """It does not block."""

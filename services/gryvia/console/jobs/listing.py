@@ -46,9 +46,11 @@ def _search(request: web.Request, viewer_name: str) -> Search:
 
 
 def _page(shelf: Shelf, namespace: str | None, search: Search, address: URL) -> Page:
-    viewer, refusal = shelf.viewer, None
+    viewer, refusal, read_so_far = shelf.viewer, None, None
     try:
-        entries = shelf.items(JOBS, namespace)
+        mirror = shelf.mirror(JOBS, namespace)
+        read_so_far = mirror.read_so_far()
+        entries = mirror.items() if read_so_far is None else []
     except ForbiddenError as error:  # the page stays, for choosing another namespace
         entries, refusal = [], problems.sentence(str(error))
     found = find(entries, search)
@@ -67,6 +69,7 @@ def _page(shelf: Shelf, namespace: str | None, search: Search, address: URL) -> 
         sees_all=shelf.may_follow(JOBS, None),
         may_submit=viewer.may(Act("create", AI_JOB, namespace or viewer.namespace)),
         refusal=refusal,
+        read_so_far=read_so_far,
         stored=len(entries),
         search=search,
         found=found,
