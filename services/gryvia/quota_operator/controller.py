@@ -197,10 +197,10 @@ class QuotaOperator:
         status = status_of(quota, teams, use, supply, around.fair_share(teams), clock.now())
         # A merge patch, since the budget's part of the status is written apart.
         patch = status.to_json()
-        if quota.status and quota.spec.budget:
-            status.budget = quota.status.budget
-        else:
+        if not quota.spec.budget:
             patch["budget"] = None
+        elif quota.status:
+            status.budget = quota.status.budget
         if status != quota.status:
             try:
                 stored = await self._kube.patch(
