@@ -9,7 +9,6 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SOURCES = ("benchmarks", "chaos", "deploy", "examples", "libs", "services", "tests", "tools")
 TEXT = {".py", ".yaml", ".yml", ".json", ".tpl", ".txt", ".html", ".js", ".sh", ".toml"}
-NOT_MOVED = pytest.mark.xfail(reason="it links to where the pages were", strict=False)
 
 
 def prose(page):
@@ -28,12 +27,7 @@ def resolves(link, origin):
     return target.exists() and (not anchor or anchor in anchors(target))
 
 
-def case(page):
-    name = str(page.relative_to(ROOT))
-    return pytest.param(page, id=name, marks=[NOT_MOVED] if name == "docs/console.md" else [])
-
-
-@pytest.mark.parametrize("page", [case(page) for page in PAGES])
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_pages_links_resolve(page):
     links = re.findall(r"\]\(([^)\s]+)\)", prose(page))
 
