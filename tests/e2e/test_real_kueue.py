@@ -208,7 +208,7 @@ def test_a_failed_gang_is_retried_and_at_last_keeps_its_logs_but_no_quota(space)
     status = space.until("train", "Failed", lambda status: status["attempts"][1]["releasedAt"], 90)
 
     assert (outcomes(status), status["retries"]) == (["Failed", "Failed"], 1)
-    assert [space.log(pod) for pod in space.pods("train", 2)] == ["try 2\n"]
+    eventually(lambda: [space.log(pod) for pod in space.pods("train", 2)] == ["try 2\n"])
     space.create(all_a100s("next"))
     runs(space, "next", 1)
 

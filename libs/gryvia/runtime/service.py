@@ -54,7 +54,7 @@ def serve(service: Service, settings: type[C], build: Callable[[Context, C], Con
 
 def run_program(name: str, settings: type[P], run: Callable[[P], Work]) -> None:
     """Reads the settings, runs, and turns any failure into a log line and an exit code."""
-    atexit.register(gc.freeze)  # or the exit would first search every module for garbage
+    _spare_the_collector()
     configure_logging(name)
     try:
         chosen = settings.from_environment(os.environ)
@@ -66,6 +66,13 @@ def run_program(name: str, settings: type[P], run: Callable[[P], Work]) -> None:
     except Exception:
         log.exception("crashed")
         sys.exit(1)
+
+
+def _spare_the_collector() -> None:
+    """Nearly all that a service keeps has no cycles, and a full search of it stalls the loop."""
+    gc.freeze()  # the modules and the models
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # or the exit would search it all once more
 
 
 def stop_signal() -> asyncio.Event:
