@@ -156,10 +156,13 @@ class AIOperator:
         job, decisions = stored.job, self._hearing.decisions(stored.job, now)
         ticket, plan = decisions.ticket, job.status.preemption
         is_open = decisions.nomination and stored.summary.is_waiting and not decisions.due
-        is_planned = not (stored.problem or job.placed_by)
+        is_admitted = bool(ticket and ticket.decision is Admission.ADMITTED)
+        # Without NATS no ticket comes, so room that is reserved for a queued job would stand idle.
+        may_start = is_admitted or self._bus.up.is_set()
+        is_planned = may_start and not (stored.problem or job.placed_by)
         bid = Bid(
             stored.summary,
-            admitted=bool(ticket and ticket.decision is Admission.ADMITTED),
+            admitted=is_admitted,
             could_use_room=is_planned and could_use_room(job, decisions, now),
             awaits_word=decisions.due is not None,
             nominees=plan.victims if plan and is_open else None,

@@ -111,6 +111,20 @@ def test_without_nats_cancels_and_retries_work_and_nothing_is_admitted(space):
     assert "admitted" in space.story("retried", "admitted")
 
 
+def test_without_nats_a_queued_job_keeps_no_room_from_others(space):
+    space.api.create(quota(space.name, [space.name], maxGPUs=16))
+    eventually(lambda: space.api.get(kinds.QUOTA, space.name)["status"])
+    space.create(job("first", command=FOREVER))
+    space.until("first", "Running")
+    space.create(job(gpus=8, distributed=gang(2), command=FOREVER))
+    space.until("train", "Queued", lambda status: status["reservation"])
+
+    with killed(space.cluster, "nats"):
+        space.until("train", "Pending", lambda status: "reservation" not in status)
+
+    space.until("train", "Queued", lambda status: status["reservation"])
+
+
 def test_a_stream_that_is_deleted_is_made_and_filled_again(space):
     space.create(job("before", command=["sleep", "0"]))
     assert_ended_correctly(space, "before")
