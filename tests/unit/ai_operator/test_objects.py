@@ -5,7 +5,9 @@ import pytest
 
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.workload.objects import Blueprint
+from gryvia.ai_operator.workload.watch import without_doubles
 from gryvia.schema.attempt import Attempt
+from tests.support.lives import exited, member
 from tests.support.manifests import gang
 from tests.support.world import at, stored_job
 
@@ -133,3 +135,23 @@ def test_a_later_attempt_gets_only_the_retries_and_time_that_are_left():
     spec = workload(job)
 
     assert (spec["backoffLimit"], spec["activeDeadlineSeconds"]) == (3, 40 + 30)
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_gated", "names_node"),
+    [
+        ({}, True, True),
+        ({"distributed": gang(2)}, True, False),
+        ({"type": "inference"}, False, True),
+        ({"type": "inference", "distributed": gang(2)}, True, False),
+    ],
+)
+def test_only_a_server_on_one_node_starts_pods_without_the_operator(spec, is_gated, names_node):
+    pod = template(**spec)["spec"]
+    assert ("schedulingGates" in pod, "affinity" in pod) == (is_gated, names_node)
+
+
+def test_a_second_pod_of_a_rank_that_is_done_is_no_member():
+    ended = [exited(0, 5), exited(1, 5, code=1)]
+    double, retry = member(0, gated=True), member(1, gated=True)
+    assert without_doubles([*ended, double, retry]) == [*ended, retry]

@@ -13,7 +13,7 @@ from gryvia.ai_operator.workload.objects import Blueprint
 from gryvia.ai_operator.workload.watch import Sightings
 from gryvia.runtime.kube import Kube, NotFoundError
 from gryvia.schema import names
-from gryvia.schema.attempt import UNBOUND, Attempt, Outcome
+from gryvia.schema.attempt import Attempt, Outcome
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import BATCH_JOB, POD, SERVICE, Json, Kind
 from gryvia.schema.pod import Pod
@@ -53,8 +53,8 @@ class KueueExecutor(Executor):
         """The Job was there before the attempt, so it says nothing of the Services."""
         return attempt.started_at is not None
 
-    def _pinned_node(self, attempt: Attempt, rank: int) -> str:
-        return UNBOUND
+    def _node_to_give(self, job: AIJob, attempt: Attempt, rank: int) -> None:
+        """kube-scheduler chooses it."""
 
     async def _stop(
         self, job: AIJob, attempt: Attempt, members: Sequence[Member], progress: Progress

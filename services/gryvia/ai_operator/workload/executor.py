@@ -25,12 +25,12 @@ from gryvia.ai_operator.workload.objects import (
     workload_kind,
     workload_name,
 )
-from gryvia.ai_operator.workload.pinning import ungating_patch
+from gryvia.ai_operator.workload.pinning import pinning_patch, shared_node, ungating_patch
 from gryvia.ai_operator.workload.ranks import due_for_nodes, marks_of
 from gryvia.ai_operator.workload.start_report import StartReports, absent_scheduler
 from gryvia.ai_operator.workload.watch import AttemptKey, Sightings
 from gryvia.runtime import clock
-from gryvia.runtime.kube import ApiError, Kube, NotFoundError
+from gryvia.runtime.kube import STRATEGIC_PATCH, ApiError, Kube, NotFoundError
 from gryvia.scheduling.nodes import Node
 from gryvia.schema import names
 from gryvia.schema.attempt import Attempt, Outcome
@@ -145,8 +145,8 @@ class Executor:
     def _to_create(self, blueprint: Blueprint) -> list[tuple[Kind, Json]]:
         return blueprint.objects()
 
-    def _pinned_node(self, attempt: Attempt, rank: int) -> str:
-        return attempt.nodes[rank]
+    def _node_to_give(self, job: AIJob, attempt: Attempt, rank: int) -> str | None:
+        return None if shared_node(job.spec, attempt.nodes) else attempt.nodes[rank]
 
     async def _create(self, blueprint: Blueprint, progress: Progress) -> None:
         try:
@@ -170,14 +170,17 @@ class Executor:
         progress.ungated.update(member.pod.uid for member in due)
 
     async def _ungate(self, job: AIJob, attempt: Attempt, member: Member) -> None:
-        pod = member.pod
+        pod, marks = member.pod, marks_of(job.spec, member)
+        place = POD, pod.namespace, pod.name
         with suppress(NotFoundError):
-            raw = await self._kube.get(POD, pod.namespace, pod.name)
+            if not (node := self._node_to_give(job, attempt, member.rank)):
+                patch = ungating_patch(pod.uid, marks)
+                await self._kube.patch(*place, patch, content_type=STRATEGIC_PATCH)
+                return
+            raw = await self._kube.get(*place)
             gates = raw["spec"].get("schedulingGates", [])
             if raw["metadata"]["uid"] == pod.uid and {"name": names.PLACEMENT_GATE} in gates:
-                node = self._pinned_node(attempt, member.rank)
-                patch = ungating_patch(raw, node, marks_of(job.spec, member))
-                await self._kube.patch(POD, pod.namespace, pod.name, patch)
+                await self._kube.patch(*place, pinning_patch(raw, node, marks))
 
     async def _inquire(
         self, job: AIJob, attempt: Attempt, facts: Facts, progress: Progress

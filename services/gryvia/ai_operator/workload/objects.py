@@ -9,7 +9,7 @@ from gryvia.ai_operator.lifecycle.losses import patience_for
 from gryvia.ai_operator.pools import manifests as pools
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.workload import gpu_limits, guarding, launchers, ranks
-from gryvia.ai_operator.workload.pinning import gate_template, pin_template
+from gryvia.ai_operator.workload.pinning import pin_template
 from gryvia.scheduling.nodes import Node
 from gryvia.schema import kinds, names
 from gryvia.schema.attempt import Attempt
@@ -187,10 +187,7 @@ class Blueprint:
         pod["terminationGracePeriodSeconds"] = self.attempt.grace_seconds
         # Otherwise a job named `vllm` would put VLLM_PORT=tcp://... into its own environment.
         pod.setdefault("enableServiceLinks", False)
-        if spec.roles:
-            gate_template(pod)
-        else:
-            pin_template(pod, nodes)
+        pin_template(pod, spec, nodes)
         gpu_limits.translate(template, self._offer_of(nodes))
         known = (self.nodes[name] for name in nodes if name in self.nodes)
         pools.equip(template, self.job, known, self.settings.pools)

@@ -62,6 +62,12 @@ def _indexes(text: str) -> tuple[int, ...]:
     return tuple(i for span in spans for i in range(int(span[0]), int(span[-1]) + 1))
 
 
+def without_doubles(members: list[Member]) -> list[Member]:
+    """A second pod of a rank that is done stays behind its gate, until its Job removes it."""
+    done = {member.rank for member in members if member.has_succeeded}
+    return [member for member in members if not (member.pod.gated and member.rank in done)]
+
+
 class Sightings:
     """A pod or workload that goes is remembered for as long as its attempt is active."""
 
@@ -87,11 +93,13 @@ class Sightings:
 
     def members(self, job: JobSummary, key: AttemptKey) -> list[Member]:
         ranks = job.demand.ranks_by_set
-        return [
-            Member(ranks[it.pod.pod_set][it.pod.index], it.pod, it.seen, it.gone)
-            for it in self._pods.get(key, {}).values()
-            if it.pod.index < len(ranks.get(it.pod.pod_set, ()))
-        ]
+        return without_doubles(
+            [
+                Member(ranks[it.pod.pod_set][it.pod.index], it.pod, it.seen, it.gone)
+                for it in self._pods.get(key, {}).values()
+                if it.pod.index < len(ranks.get(it.pod.pod_set, ()))
+            ]
+        )
 
     def workloads(self, key: AttemptKey) -> list[Workload]:
         return list(self._workloads.get(key, {}).values())
