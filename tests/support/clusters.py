@@ -6,7 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from gryvia.local.options import UpOptions
 from gryvia.schema.kinds import Json, Kind
 from tests.support.forks import ForkedProcesses
 
-__all__ = ["Api", "ApiError", "Cluster", "eventually", "running_cluster"]
+__all__ = ["Api", "ApiError", "Cluster", "eventually", "killed", "running_cluster", "stopped"]
 
 T = TypeVar("T")
 
@@ -217,3 +217,15 @@ def running_cluster(home: Path, *, forked: bool = True, **options: Any) -> Itera
         if (logs := cluster.layout.audit_log.parent).exists():
             logs.rename(home / f"logs-{time.time_ns()}")
         cluster.down(purge=True)  # etcd alone sets aside 128 MB
+
+
+@contextmanager
+def stopped(cluster: LocalCluster, name: str, *, kill: bool = False) -> Iterator[None]:
+    cluster.stop(name, kill)
+    try:
+        yield
+    finally:
+        cluster.start(name)
+
+
+killed = partial(stopped, kill=True)

@@ -2,13 +2,12 @@ import json
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import pytest
 
 from gryvia.client import bus, health
 from tests.integration.cli.user import job
-from tests.support.clusters import Cluster, running_cluster
+from tests.support.clusters import Cluster, running_cluster, stopped
 
 
 @pytest.fixture(scope="module")
@@ -16,15 +15,6 @@ def cluster(tmp_path_factory) -> Iterator[Cluster]:
     home = tmp_path_factory.mktemp("home")
     with running_cluster(home, nodes=["none"], services=["ai-operator"]) as cluster:
         yield cluster
-
-
-@contextmanager
-def stopped(cluster: Cluster, name: str, *, kill: bool = False) -> Iterator[None]:
-    cluster.stop(name, kill)
-    try:
-        yield
-    finally:
-        cluster.start(name)
 
 
 @pytest.fixture

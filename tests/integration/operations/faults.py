@@ -32,12 +32,3 @@ def edited(cluster, kind, name, path, value=None, namespace=None):
         yield
     finally:
         patch(op="add", value=old)
-
-
-@contextmanager
-def stopped(cluster, name):
-    cluster.stop(name)
-    try:
-        yield
-    finally:
-        cluster.start(name)

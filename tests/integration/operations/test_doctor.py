@@ -12,9 +12,9 @@ from gryvia.cli.main import gryvia
 from gryvia.schema import kinds
 from gryvia.schema.names import SYSTEM_NAMESPACE
 from tests.integration.cli.user import User
-from tests.integration.operations.faults import edited, stopped, without
+from tests.integration.operations.faults import edited, without
 from tests.support import helm
-from tests.support.clusters import eventually, running_cluster
+from tests.support.clusters import eventually, running_cluster, stopped
 from tests.support.manifests import job
 from tests.support.people import Person
 from tests.support.spaces import Space, wait_of

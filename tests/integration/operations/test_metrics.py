@@ -17,9 +17,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gryvia.schema import kinds, subjects
 from gryvia.schema.names import Service
-from tests.integration.operations.faults import edited, stopped
+from tests.integration.operations.faults import edited
 from tests.support import promtool
-from tests.support.clusters import eventually, running_cluster
+from tests.support.clusters import eventually, running_cluster, stopped
 from tests.support.manifests import job, quota
 from tests.support.spaces import FOREVER, fresh_space, wait_of
 

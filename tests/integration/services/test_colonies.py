@@ -2,7 +2,7 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +14,7 @@ from gryvia.schema import kinds
 from gryvia.schema.names import SYSTEM_NAMESPACE
 from tests.integration.cli.user import User, job
 from tests.support import manifests
-from tests.support.clusters import ApiError, eventually, running_cluster
+from tests.support.clusters import ApiError, eventually, killed, running_cluster
 from tests.support.colony_link import Link
 from tests.support.people import Person
 from tests.support.spaces import Space
@@ -113,15 +113,6 @@ def settled(world, name, phase):
     return world.here.until(name, phase, lambda status: status["colony"]["stage"] == "Settled")
 
 
-@contextmanager
-def operator_away(world):
-    world.here.cluster.stop("ai-operator", kill=True)
-    try:
-        yield
-    finally:
-        world.here.cluster.start("ai-operator")
-
-
 def test_a_job_runs_there_once_through_a_cut_link_and_a_restart(world, tmp_path):
     ada, here, there, link = world.ada, world.here, world.there, world.link
     (tmp_path / "train.sh").write_text(
@@ -149,7 +140,7 @@ def test_a_job_runs_there_once_through_a_cut_link_and_a_restart(world, tmp_path)
             )
         assert "That is since" in world.admin.run("doctor", exits=1).stdout
         assert ada.run("logs train").stdout == "rank 0 began\n"
-        with operator_away(world):
+        with killed(here.cluster, "ai-operator"):
             (tmp_path / "go").touch()
             there.until_metered("train")
         assert here.status("train")["phase"] == "Running"
@@ -264,7 +255,7 @@ def test_what_cannot_be_sent_is_told_why(world):
     assert "Forbidden" in Person(here.cluster, "ada").kubectl(*secret).stderr
 
     crd = f"{kinds.COLONY.plural}.{kinds.GROUP}"
-    with operator_away(world):
+    with killed(here.cluster, "ai-operator"):
         here.delete(kinds.CRD, crd)
         eventually(lambda: not here.find(kinds.CRD, crd))
     here.create(manifests.job("early", colony="east"))

@@ -6,14 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
 
 from gryvia.schema import kinds
 from gryvia.schema.names import Service
-from tests.support.clusters import eventually, running_cluster
+from tests.support.clusters import eventually, killed, running_cluster
 from tests.support.manifests import gang, guard, job, quota
 from tests.support.spaces import FOREVER, wait_of
 
@@ -26,15 +25,6 @@ def cluster(tmp_path_factory):
     env = {"GRYVIA_LEASE_SECONDS": str(LEASE_SECONDS)}
     with running_cluster(tmp_path_factory.mktemp("home"), pretend=True, audit=True, env=env) as up:
         yield up
-
-
-@contextmanager
-def killed(cluster, name):
-    cluster.stop(name, kill=True)
-    try:
-        yield
-    finally:
-        cluster.start(name)
 
 
 def pod_phases(space, name):

@@ -1,7 +1,7 @@
 """Pools, with the real ProvisioningRequest CRD and an autoscaler that starts and stops nodes."""
 
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import yaml
 from gryvia.schema import kinds
 from gryvia.schema.provisioning import CLASS_ANNOTATION, CONSUME_ANNOTATION, PROVISIONING_REQUEST
 from tests.integration.cli.user import User
-from tests.support.clusters import ApiError, eventually, running_cluster
+from tests.support.clusters import ApiError, eventually, killed, running_cluster
 from tests.support.kueue import REQUEST_CRD
 from tests.support.manifests import gang, guard, job, quota
 from tests.support.spaces import FOREVER, wait_of
@@ -100,15 +100,6 @@ def answer(space, record, kind, message=""):
     eventually(patch)
 
 
-@contextmanager
-def stopped(cluster, component):
-    cluster.stop(component, kill=True)
-    try:
-        yield
-    finally:
-        cluster.start(component)
-
-
 def test_a_gang_waits_for_an_exhausted_pool_and_then_gets_all_its_nodes(cluster, space):
     user, manifest = User(cluster, space.name), whole(nodes=2, timeout="1h", command=["true"])
     dry_run = user.run("submit --dry-run -f -", yaml.safe_dump(manifest))
@@ -158,7 +149,7 @@ def test_no_more_is_asked_than_fits_and_nothing_is_left_behind(cluster, space):
     eventually(lambda: not space.find(PROVISIONING_REQUEST, first))
 
     [kept] = space.list(PROVISIONING_REQUEST, labels="gryvia.io/job=c")
-    with stopped(cluster, "ai-operator"):
+    with killed(cluster, "ai-operator"):
         space.cancel("d")  # unseen
     eventually(lambda: made(space) == {"c"})
     assert [it["metadata"]["uid"] for it in space.list(PROVISIONING_REQUEST)] == [
@@ -182,7 +173,7 @@ def test_a_job_that_finds_room_elsewhere_withdraws_its_request(space):
 
 
 def test_failures_back_off_and_no_other_job_takes_the_nodes_that_come(cluster, space):
-    with stopped(cluster, "autoscaler"):
+    with killed(cluster, "autoscaler"):
         space.create(whole(nodes=2))
         first = asked(space, state="Requested")
         answer(space, first, "Failed", "Out of quota.")
@@ -233,7 +224,7 @@ def test_a_guarded_job_saves_when_its_nodes_are_revoked_and_uses_no_retry(cluste
 
 def test_placeholders_bring_nodes_and_are_neither_use_nor_cost(cluster, space):
     cluster.api.create(quota(space.name, [space.name], maxGPUs=16))
-    with stopped(cluster, "autoscaler"):
+    with killed(cluster, "autoscaler"):
         space.create(whole(nodes=2, gpuType="L4", command=["true"]))
         cluster.start("node-3")
         asked(space, message="1 of 2 placeholder pods placed")
@@ -252,7 +243,7 @@ def test_placeholders_bring_nodes_and_are_neither_use_nor_cost(cluster, space):
 
 def test_a_missing_crd_is_a_clear_message(cluster, space):
     real = yaml.safe_load(REQUEST_CRD.read_text())
-    with stopped(cluster, "ai-operator"):
+    with killed(cluster, "ai-operator"):
         cluster.api.delete(kinds.CRD, CRD_NAME)
         eventually(lambda: not cluster.api.find(kinds.CRD, CRD_NAME))
     try:
