@@ -268,10 +268,11 @@ def test_a_damaged_secret_costs_only_its_own_user_the_bus(cluster, team, other):
 
     holder = User(cluster, team.name, {"GRYVIA_NATS_URL": lost})
     eventually(lambda: "does not accept the credentials" in holder.run("events").stderr)
-    assert other.member.run("events").stderr == ""
+    # NATS 2.9 may lose a reply while it reloads its accounts.
+    eventually(lambda: other.member.run("events").stderr == "", 60)
 
     assert f"the Secret {name} is no bus credential" in team.admin.run("access grant").stderr
-    assert team.member.run("events").stderr.startswith("No events")
+    eventually(lambda: team.member.run("events").stderr.startswith("No events"), 60)
 
 
 def test_the_keeper_reloads_again_while_a_guest_gets_no_reply(cluster, other):

@@ -82,6 +82,7 @@ class Follower(JobFollower):
     def __init__(self, context, name, _model, on_change):
         self._world, self._name = context.world, str(name)
         self.jobs, self._tombstones, self._on_change = {}, {}, on_change
+        self._as_stored = set()
         stored = ((uid, getattr(job.status, name)) for uid, job in self._world.jobs.items())
         self.slices = OwnSlices({uid: state for uid, state in stored if state})
         self.current = asyncio.Event()
