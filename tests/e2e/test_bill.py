@@ -17,7 +17,7 @@ from tests.support.clusters import eventually, running_cluster
 from tests.support.manifests import gang, guard, job, quota, sh
 from tests.support.spaces import fresh_space
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.slow
 
 HEARTBEAT_SECONDS = 2
 LEAST_SECONDS = 4

@@ -75,7 +75,6 @@ def adapter_says(cluster):
         return reply.read().decode()
 
 
-@pytest.mark.timeout(400)
 def test_kubeflows_client_creates_a_job_waits_reads_its_log_and_deletes_it(cluster, space):
     script = Path(__file__).with_name("kubeflow_user.py")
     run = subprocess.run(

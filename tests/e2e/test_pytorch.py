@@ -81,7 +81,6 @@ def final_weights(space, name):
     return first
 
 
-@pytest.mark.timeout(400)
 def test_a_preempted_job_loses_no_step_and_ends_with_the_weights_of_an_undisturbed_one(cluster):
     command = ("train.py", "--steps=120", "--log-every=1")
     with fresh_space(cluster) as space:

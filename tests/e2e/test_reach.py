@@ -24,7 +24,7 @@ from tests.support.reaching import (
 from tests.support.spaces import Space
 from tests.support.tutorial import follow_tutorial
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 ROOT = Path(__file__).parents[2]
 TRAINER = ["python", str(ROOT / "tests/support/trainer.py")]

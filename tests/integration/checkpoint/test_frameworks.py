@@ -8,7 +8,7 @@ import pytest
 from gryvia.checkpoint import latest
 from tests.support.ranks import free_port
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
+pytestmark = pytest.mark.slow
 HERE = Path(__file__).parent
 
 

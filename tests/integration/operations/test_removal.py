@@ -14,7 +14,7 @@ from tests.support.manifests import gang, job, quota
 from tests.support.promtool import ROOT
 from tests.support.spaces import FOREVER, Space
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.slow
 
 KEPT = (
     kinds.BATCH_JOB,

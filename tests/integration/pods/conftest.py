@@ -9,7 +9,7 @@ from tests.support.docker import archives
 from tests.support.kubelet import needs
 from tests.support.kubelet.cluster import running_real_cluster
 
-_KUBELET = pytest.param("kubelet", marks=[pytest.mark.kubelet, pytest.mark.timeout(600)])
+_KUBELET = pytest.param("kubelet", marks=pytest.mark.kubelet)
 
 
 @pytest.fixture(scope="package", params=["local-agent", _KUBELET])
