@@ -63,7 +63,9 @@ class Reservations:
             after = job.reservation if job and job.priority == before.job.priority else None
             if not after or (before.nodes and before.nodes.isdisjoint(after.nodes)):
                 self._next_review = None  # it no longer stands in the way of the same jobs
-        if job and job.reservation:
+        if not job:
+            self._looked.pop(uid, None)  # or on its return it would pass for one that can have none
+        elif job.reservation:
             others.append(Booking.of(job, job.reservation))
             others.sort(key=lambda it: (it.reservation.since, it.job.place_in_line))
         self.bookings = others
