@@ -49,6 +49,12 @@ def test_a_pod_that_the_control_plane_marked_unready_is_ready_again(api: Api):
     eventually(lambda: condition(api.get("Pod", "doubted"), "Ready")["status"] == "True")
 
 
+def test_a_node_that_the_control_plane_doubts_says_that_it_is_ready(api: Api):
+    doubt = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+    api.patch("Node", "node-31", doubt, subresource="status", patch_type="strategic")
+    eventually(lambda: condition(api.get("Node", "node-31"), "Ready")["status"] == "True", 60)
+
+
 def test_up_again_changes_nothing_and_refuses_other_nodes(cluster: Cluster):
     before = cluster.status()
     cluster.up(UpOptions(pretend=True, audit=True, services=[]))

@@ -50,16 +50,12 @@ class Registration:
 
     async def beat(self) -> None:
         """Renew the lease for ever."""
-        loop = asyncio.get_running_loop()
         await asyncio.sleep(random.uniform(0, self._heartbeat))  # spreads many nodes' writes
-        last = loop.time()
         while True:
             try:
                 await self._renew()
-                # After a long silence the control plane has marked the node Unknown.
-                if loop.time() - last > 3 * self._heartbeat:
+                if await self._is_doubted():
                     await self.report(ready=True)
-                last = loop.time()
             except ApiError as error:
                 log.warning("heartbeat failed", node=self._node.name, error=str(error))
             await asyncio.sleep(self._heartbeat)
@@ -68,6 +64,14 @@ class Registration:
         body = NODE.manifest({"name": self._node.name}, status=self._status(ready))
         with suppress(NotFoundError):  # a deleted node stays deleted until its agent restarts
             await self._kube.apply(NODE, body, subresource="status")
+
+    async def _is_doubted(self) -> bool:
+        """The control plane marks a node Unknown when it misses heartbeats, sent or not."""
+        try:
+            node = await self._kube.get(NODE, None, self._node.name)
+        except NotFoundError:
+            return False
+        return any(it["status"] == "Unknown" for it in node["status"].get("conditions", []))
 
     async def _renew(self) -> None:
         name = self._node.name
