@@ -9,6 +9,8 @@ SHARE_A_CLUSTER = (
     "tests/integration/events",
     "tests/integration/pods",
     "tests/integration/runtime",
+    "tests/integration/services/lifecycle",
+    "tests/integration/services/sharing",
 )
 # Whatever starts late and runs long leaves the other processes idle. Unit tests fill the end.
 LONGEST_FIRST = (

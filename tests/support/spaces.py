@@ -4,6 +4,7 @@ import asyncio
 import json
 import secrets
 from contextlib import contextmanager
+from datetime import datetime
 
 import nats
 from nats.js.api import AckPolicy, ConsumerConfig
@@ -121,6 +122,14 @@ def types_of(events):
 
 def wait_of(status):
     return next(c["reason"] for c in status["conditions"] if c["type"] == "Scheduled")
+
+
+def outcomes(status):
+    return [attempt.get("outcome") for attempt in status["attempts"]]
+
+
+def seconds_between(start, end):
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Each module's `cluster` fixture says what it needs. Each test gets a namespace in it."""
+"""Each file's or folder's `cluster` fixture says what it needs. Each test gets a namespace."""
 
 import pytest
 
