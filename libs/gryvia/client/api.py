@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import cached_property
 from http import HTTPStatus
 from http.client import IncompleteRead
+from typing import TypedDict, Unpack
 from urllib.parse import urlencode
 
 import urllib3
@@ -41,6 +42,14 @@ _RETRIES = urllib3.Retry(
 )
 
 
+class Query(TypedDict, total=False):
+    labels: str | None
+    fields: str | None
+    only_metadata: bool
+    seconds: float
+    """How long to wait for each page, in place of the usual time."""
+
+
 class Api:
     def __init__(self, context: Context, request_seconds: float) -> None:
         self.context = context
@@ -63,57 +72,30 @@ class Api:
     def get(self, kind: Kind, namespace: str | None, name: str) -> Json:
         return self._json("GET", kind.path(namespace, name))
 
+    def items(self, kind: Kind, namespace: str | None = None, **query: Unpack[Query]) -> list[Json]:
+        return self.listing(kind, namespace, **query)[0]
+
     def listing(
-        self,
-        kind: Kind,
-        namespace: str | None = None,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
-        only_metadata: bool = False,
-        seconds: float | None = None,
+        self, kind: Kind, namespace: str | None = None, **query: Unpack[Query]
     ) -> tuple[list[Json], str]:
         """Every matching object, and the version to watch from."""
         items: list[Json] = []
-        for page in self.pages(
-            kind,
-            namespace,
-            labels=labels,
-            fields=fields,
-            only_metadata=only_metadata,
-            seconds=seconds,
-        ):
+        for page in self.pages(kind, namespace, **query):
             items += page.get("items") or []
         return items, page["metadata"]["resourceVersion"]
 
     def pages(
-        self,
-        kind: Kind,
-        namespace: str | None = None,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
-        only_metadata: bool = False,
-        seconds: float | None = None,
+        self, kind: Kind, namespace: str | None = None, **query: Unpack[Query]
     ) -> Iterator[Json]:
         """A listing in parts, of which there is at least one."""
+        labels, fields, seconds = query.get("labels"), query.get("fields"), query.get("seconds")
         params = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
-        headers = {"Accept": _ONLY_METADATA} if only_metadata else {}
+        headers = {"Accept": _ONLY_METADATA} if query.get("only_metadata") else {}
         while True:
             yield (page := self._json("GET", kind.path(namespace), params, None, headers, seconds))
             params["continue"] = page["metadata"].get("continue")
             if not params["continue"]:
                 return
-
-    def items(
-        self,
-        kind: Kind,
-        namespace: str | None = None,
-        *,
-        labels: str | None = None,
-        fields: str | None = None,
-    ) -> list[Json]:
-        return self.listing(kind, namespace, labels=labels, fields=fields)[0]
 
     def create(self, kind: Kind, body: Json, *, dry_run: bool = False) -> Json:
         params = {

@@ -283,7 +283,7 @@ class Client(Reaching):
     def gpu_types(self, *, timeout: float = 2) -> set[str] | None:
         """The types that nodes and pools have, or None if that cannot be learnt in time."""
         try:
-            items, _ = self._api.listing(NODE, only_metadata=True, seconds=timeout)
+            items = self._api.items(NODE, only_metadata=True, seconds=timeout)
             installation = self._link.installation()
         except errors.GryviaError:
             return None

@@ -29,7 +29,7 @@ def services_down(link: Link) -> set[Service] | None:
     api = link.api
     try:
         namespace = (link.installation() or Installation()).system_namespace
-        leases, _ = api.listing(LEASE, namespace, seconds=CHECK_SECONDS)
+        leases = api.items(LEASE, namespace, seconds=CHECK_SECONDS)
     except GryviaError:
         return None
     alive = {lease["metadata"]["name"] for lease in leases if is_held(lease, api.now())}

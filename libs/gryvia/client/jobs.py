@@ -109,7 +109,7 @@ def current(api: Api, job: JobHandle) -> AIJob | None:
 
 
 def job_names(api: Api, namespace: str) -> list[str]:
-    items, _ = api.listing(AI_JOB, namespace, only_metadata=True)
+    items = api.items(AI_JOB, namespace, only_metadata=True)
     return [item["metadata"]["name"] for item in items]
 
 

@@ -95,7 +95,7 @@ def _fate(
 def _stored_claims(api: Api, namespace: str) -> dict[str, Json] | None:
     """Their metadata by name. Where that may not be read, every claim is taken to be a job's."""
     try:
-        items, _ = api.listing(VOLUME_CLAIM, namespace, only_metadata=True)
+        items = api.items(VOLUME_CLAIM, namespace, only_metadata=True)
     except errors.ForbiddenError:
         return None
     return {item["metadata"]["name"]: item["metadata"] for item in items}

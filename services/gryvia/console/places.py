@@ -37,7 +37,7 @@ def offered(shelf: Shelf) -> list[str] | None:
     """None if the viewer may not list them, and so has to type one."""
 
     def ask() -> list[str]:
-        items, _ = shelf.viewer.api.listing(NAMESPACE, only_metadata=True)
+        items = shelf.viewer.api.items(NAMESPACE, only_metadata=True)
         return [item["metadata"]["name"] for item in items]
 
     if shelf.viewer.may(Act("list", NAMESPACE)):
