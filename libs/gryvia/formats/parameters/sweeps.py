@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gryvia.formats.checks import section
 from gryvia.formats.documents import Document
 from gryvia.formats.parameters.paths import is_field
-from gryvia.formats.parameters.values import Assignment, as_text, assigned, is_path
+from gryvia.formats.parameters.values import Assignment, as_text, assigned, is_path, pairs
 from gryvia.formats.problems import JobFileError, quoted
 from gryvia.schema.flow import (
     MAX_SWEEP_JOBS,
@@ -31,12 +31,8 @@ _TOO_MANY = f"a sweep has at most {MAX_SWEEP_JOBS} jobs"
 def parse_axes(assignments: Iterable[str]) -> dict[str, list[str]]:
     """As in `--sweep lr=1e-4,3e-4` or `--sweep seed=1..100`. `\\,` is a comma in a value."""
     axes: dict[str, list[str]] = {}
-    for assignment in assignments:
-        key, equals, listed = assignment.partition("=")
-        if not (key and equals):
-            raise ValueError(f"{quoted(assignment)} is not of the form lr=0.1,0.2 or seed=1..10")
-        if key in axes:
-            raise ValueError(f"{quoted(key)} is given twice; list its values once, with commas")
+    form, if_twice = "lr=0.1,0.2 or seed=1..10", "; list its values once, with commas"
+    for key, listed in pairs(assignments, form, if_twice):
         items = (item.replace("\\,", ",") for item in re.split(r"(?<!\\),", listed))
         axes[key] = checked_axis(key, itertools.chain.from_iterable(map(_expanded, items)))
     return axes

@@ -1,7 +1,7 @@
 """Gives a job its values: each key fills a placeholder or, if it has none, sets a field."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -18,15 +18,20 @@ Values = Mapping[str, str]
 
 def parse_values(assignments: Iterable[str]) -> dict[str, str]:
     """As in `--set key=value`."""
-    values: dict[str, str] = {}
+    return {key: as_text(value) for key, value in pairs(assignments, "key=value")}
+
+
+def pairs(assignments: Iterable[str], form: str, if_twice: str = "") -> Iterator[tuple[str, str]]:
+    """Each key, and the text after its `=`. `form` and `if_twice` go into the complaints."""
+    seen: set[str] = set()
     for assignment in assignments:
-        key, equals, value = assignment.partition("=")
+        key, equals, text = assignment.partition("=")
         if not (key and equals):
-            raise ValueError(f"{quoted(assignment)} is not of the form key=value")
-        if key in values:
-            raise ValueError(f"{quoted(key)} is given twice")
-        values[key] = as_text(value)
-    return values
+            raise ValueError(f"{quoted(assignment)} is not of the form {form}")
+        if key in seen:
+            raise ValueError(f"{quoted(key)} is given twice{if_twice}")
+        seen.add(key)
+        yield key, text
 
 
 def as_text(value: object) -> str:

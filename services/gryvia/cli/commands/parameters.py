@@ -1,29 +1,33 @@
 """The options that put values into a job: `--set`, `--sweep` and `--template`."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 import click
 
 from gryvia.cli import options
 from gryvia.cli.options import F
 
+T = TypeVar("T")
 
-def _values(
-    _ctx: click.Context, _option: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
+
+def _values(_ctx: click.Context, _option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     from gryvia.formats.parameters.values import parse_values
 
-    try:
-        return parse_values(given)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
+    return _parsed(parse_values, given)
 
 
 def _axes(
-    _ctx: click.Context, _option: click.Parameter, given: tuple[str, ...]
+    _ctx: click.Context, _option: click.Parameter, given: Sequence[str]
 ) -> dict[str, list[str]]:
     from gryvia.formats.parameters.sweeps import parse_axes
 
+    return _parsed(parse_axes, given)
+
+
+def _parsed(parse: Callable[[Sequence[str]], T], given: Sequence[str]) -> T:
     try:
-        return parse_axes(given)
+        return parse(given)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
