@@ -18,7 +18,7 @@ from gryvia.access import quota_policy
 from gryvia.client import errors
 from gryvia.client.credentials import Credentials
 from gryvia.client.kubeconfig import START_LOCAL, Context
-from gryvia.client.transport import open_pool
+from gryvia.client.transport import open_pool, reason_of, root_cause
 from gryvia.schema.kinds import GROUP, Json, Kind
 
 FIELD_MANAGER = "gryvia"
@@ -188,9 +188,7 @@ class Api:
             raise self.silence(error) from error
 
     def silence(self, error: BaseException) -> errors.GryviaError:
-        telling = (OSError, IncompleteRead)
-        while not isinstance(error, telling) and (cause := error.__cause__ or error.__context__):
-            error = cause
+        error = root_cause(error, IncompleteRead)
         if self.context.is_local and isinstance(error, ConnectionRefusedError):
             return errors.UnavailableError(f"the local cluster is not running. {START_LOCAL}")
         context = self.context
@@ -201,8 +199,7 @@ class Api:
             return errors.UnavailableError(f"{server} does not answer in time")
         if isinstance(error, IncompleteRead):
             return errors.UnavailableError(f"{server} does not answer: the connection was cut")
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        return errors.UnavailableError(f"{server} does not answer: {reason}")
+        return errors.UnavailableError(f"{server} does not answer: {reason_of(error)}")
 
     def refusal(self, status: int, body: bytes, path: str) -> errors.GryviaError:
         try:

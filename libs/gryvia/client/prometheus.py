@@ -18,7 +18,7 @@ import urllib3
 
 from gryvia.client.errors import GryviaError, InvalidError, Notify
 from gryvia.client.link import Link
-from gryvia.client.transport import proxy_for
+from gryvia.client.transport import pool_through, proxy_for, reason_of, root_cause
 from gryvia.insight.dcgm import Sample, Source
 from gryvia.schema.words import clipped
 
@@ -73,9 +73,7 @@ class Queries:
         tls = _trusting(ca) if ca or server.scheme == "https" else None
         self._pool = urllib3.PoolManager(ssl_context=tls)
         if proxy := proxy_for(server):
-            address = _parse(proxy if "://" in proxy else f"http://{proxy}", "the proxy")
-            login = urllib3.make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
-            self._pool = urllib3.ProxyManager(address.url, proxy_headers=login, ssl_context=tls)
+            self._pool = pool_through(_parse(proxy, "the proxy"), ssl_context=tls)
 
     def close(self) -> None:
         self._pool.clear()
@@ -136,8 +134,7 @@ class Queries:
         )
 
     def _silence(self, error: BaseException) -> str:
-        while not isinstance(error, OSError) and (cause := error.__cause__ or error.__context__):
-            error = cause
+        error = root_cause(error)
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"{self._name} is not trusted: {error.verify_message.rstrip('.')}. Name its CA with"
@@ -145,7 +142,7 @@ class Queries:
             )
         if isinstance(error, TimeoutError):
             return f"{self._name} does not answer in time."
-        reason = clipped(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+        reason = clipped(reason_of(error))
         return (
             f"{self._name} does not answer: {reason}. If it is reachable only inside the cluster,"
             " use `kubectl port-forward` and --prometheus."

@@ -80,9 +80,8 @@ class Tunnels:
     def __init__(self, api: Api) -> None:
         self._api = api
         context, server = api.context, urllib3.util.parse_url(api.context.server)
-        proxy = context.cluster.get("proxy-url") or proxy_for(server)
         self._options: dict[str, Any] = {
-            "proxy": proxy and (proxy if "://" in proxy else f"http://{proxy}"),
+            "proxy": proxy_for(server, context.cluster.get("proxy-url")),
             "ssl": api.credentials.tls() if server.scheme == "https" else True,
             "server_hostname": context.cluster.get("tls-server-name"),
         }
