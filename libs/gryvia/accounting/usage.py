@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from typing import Self
 
 from gryvia.accounting.spans import clipped, spans_of
 from gryvia.schema.cost import Span, Steps, UsageRecord, UsageSpec
@@ -20,20 +21,17 @@ class Portion:
     """None for hours without a price."""
     currency: str | None
 
+    @classmethod
+    def of(cls, record: UsageRecord, span: Span) -> Self:
+        team, gpu_type = record.spec.tenant, record.spec.gpu_type
+        return cls(team, record.origin, gpu_type, span.gpu_hours, span.cost, span.currency)
+
 
 def within(records: Iterable[UsageRecord], start: datetime, end: datetime) -> Iterator[Portion]:
     """Each GPU-second from `start` up to `end`, once. Unmanaged pods count for their team."""
     for record in counted(records):
-        usage = record.spec
-        for span in spans_within(usage, start, end):
-            yield Portion(
-                usage.tenant,
-                record.origin,
-                usage.gpu_type,
-                span.gpu_hours,
-                span.cost,
-                span.currency,
-            )
+        for span in spans_within(record.spec, start, end):
+            yield Portion.of(record, span)
 
 
 def spans_within(usage: UsageSpec, start: datetime, end: datetime) -> list[Span]:

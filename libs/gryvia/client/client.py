@@ -16,7 +16,7 @@ from gryvia.client.budgets import BudgetReport, read_budgets
 from gryvia.client.commands import Commands
 from gryvia.client.events import EventReader
 from gryvia.client.gpu_health import read_health
-from gryvia.client.jobs import JobHandle, Manifest
+from gryvia.client.jobs import Job, JobHandle, Manifest
 from gryvia.client.kubeconfig import choose
 from gryvia.client.link import Link
 from gryvia.client.nodes import Capacity, Node, capacity_of, read_nodes
@@ -41,8 +41,6 @@ if TYPE_CHECKING:
     from gryvia.client.doctor import Report
     from gryvia.client.past import Past
 
-Job = str | JobHandle | AIJob
-"""A stored job: its name in the client's namespace, its handle, or the job as it was read."""
 
 _log = logging.getLogger("gryvia")
 

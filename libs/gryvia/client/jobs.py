@@ -50,6 +50,10 @@ class JobHandle:
         )
 
 
+Job = str | JobHandle | AIJob
+"""A stored job: its name in the client's namespace, its handle, or the job as it was read."""
+
+
 def volume_of(name: str, spec: Json) -> str | None:
     return spec.get("storageClaim") or (names.data_claim(name) if spec.get("storage") else None)
 

@@ -7,7 +7,7 @@ from subprocess import CompletedProcess
 from typing import TYPE_CHECKING
 
 from gryvia.client import colony_logs, logs, merged_logs
-from gryvia.client.jobs import JobHandle, at_home
+from gryvia.client.jobs import Job, at_home
 from gryvia.client.link import Link
 from gryvia.client.pods import running_pod
 from gryvia.client.remote import RemoteCommand
@@ -16,8 +16,6 @@ from gryvia.schema.job import AIJob
 if TYPE_CHECKING:  # these bring asyncio and tarfile, which few commands need
     from gryvia.client.forwarding import Forward
     from gryvia.client.transfers import Copied, OnProgress
-
-Job = str | JobHandle | AIJob
 
 
 class Reaching(ABC):

@@ -25,8 +25,7 @@ from gryvia.schema.gpus import devices_in
 from gryvia.schema.kinds import Json
 from gryvia.schema.node_faults import Fault, Standing
 from gryvia.schema.requests import amounts
-
-_HOSTNAME_LABEL = "kubernetes.io/hostname"
+from gryvia.schema.role_pods import HOST_NAME_LABEL
 
 
 class Health(StrEnum):
@@ -72,7 +71,7 @@ def report(
 ) -> HealthReport:
     """It takes all of the cluster's nodes, since each one's standing depends on the others."""
     nodes = [Node.parse(raw) for raw in raw_nodes]
-    known_as = {node.labels.get(_HOSTNAME_LABEL): node.name for node in nodes}
+    known_as = {node.labels.get(HOST_NAME_LABEL): node.name for node in nodes}
     known_as |= {node.name: node.name for node in nodes}
     figures: dict[str, dict[str, GpuFigures]] = defaultdict(dict)
     unmatched = set()

@@ -119,12 +119,23 @@ def moment(text: str) -> datetime | timedelta:
 
 @contextmanager
 def connect() -> Iterator["Client"]:
-    """A client for the chosen cluster, whose errors end the command with the right code."""
-    from gryvia.client import Client, GryviaError, InvalidError
+    """A client for the chosen cluster, whose errors end the command."""
+    from gryvia.client import Client
+
+    with (
+        ending_on_errors(),
+        Client(chosen("namespace"), context=chosen("context"), notify=notice) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def ending_on_errors() -> Iterator[None]:
+    """The client's errors end the command, each with the right code."""
+    from gryvia.client import GryviaError, InvalidError
 
     try:
-        with Client(chosen("namespace"), context=chosen("context"), notify=notice) as client:
-            yield client
+        yield
     except GryviaError as error:
         code = Exit.USAGE if isinstance(error, InvalidError) else Exit.FAILED
         raise Failure(str(error), code) from error

@@ -63,16 +63,9 @@ def show_data(data: object, output: str, *, in_stream: bool = False) -> None:
     if output == "json":
         show(json.dumps(data, indent=None if in_stream else 2))
         return
-    import yaml
+    from gryvia.wording.yaml_text import as_yaml
 
-    class Dumper(yaml.SafeDumper):
-        def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
-            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-    text = yaml.dump(
-        data, Dumper=Dumper, sort_keys=False, explicit_start=in_stream, allow_unicode=True
-    )
-    show(text.removesuffix("\n"))
+    show(as_yaml(data, explicit_start=in_stream).removesuffix("\n"))
 
 
 def show_log(lines: Iterable[bytes], *, live: bool) -> None:

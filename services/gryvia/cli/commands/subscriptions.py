@@ -172,7 +172,6 @@ def delete(name: str | None, all_namespaces: bool, yes: bool) -> None:
 def _subscription(
     name: str | None, all_namespaces: bool, start: "Start" = "now"
 ) -> Iterator["Subscription"]:
-    from gryvia.client import GryviaError, InvalidError
     from gryvia.client.subscriptions import Subscription
     from gryvia.schema.subjects import ALL_NAMESPACES
 
@@ -181,12 +180,11 @@ def _subscription(
         raise click.UsageError("Give either -n NAMESPACE or -A, as the subscriber was granted.")
     if options.chosen("context"):
         raise click.UsageError("A subscription takes no --context: GRYVIA_NATS_URL names its bus.")
-    try:
-        with Subscription(namespace or ALL_NAMESPACES, name, start=start, notify=notice) as source:
-            yield source
-    except GryviaError as error:
-        code = Exit.USAGE if isinstance(error, InvalidError) else Exit.FAILED
-        raise Failure(str(error), code) from error
+    with (
+        options.ending_on_errors(),
+        Subscription(namespace or ALL_NAMESPACES, name, start=start, notify=notice) as source,
+    ):
+        yield source
 
 
 def _secrets(file: Path | None) -> tuple[str, str]:

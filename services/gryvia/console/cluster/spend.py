@@ -24,17 +24,8 @@ def running_total(
         return []
     step, slots = (end - start) / POINTS, [0.0] * POINTS
     for record in records:
-        usage = record.spec
-        for span in spans_within(usage, start, end):
-            portion = Portion(
-                usage.tenant,
-                record.origin,
-                usage.gpu_type,
-                span.gpu_hours,
-                span.cost,
-                span.currency,
-            )
-            amount = float(drawn(use, [portion]))
+        for span in spans_within(record.spec, start, end):
+            amount = float(drawn(use, [Portion.of(record, span)]))
             first, last = (span.start - start) / step, (span.end - start) / step
             for slot in range(min(int(first), POINTS - 1), min(int(last) + 1, POINTS)):
                 overlap = min(last, slot + 1) - max(first, slot)

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import datetime
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 from aiohttp import web
@@ -18,6 +18,7 @@ from gryvia.console.rendering import Page
 from gryvia.console.viewer import Viewer, viewer_of
 from gryvia.schema.attempt import Attempt
 from gryvia.schema.kinds import EVENT, Json
+from gryvia.wording.yaml_text import as_yaml
 
 MOST_LISTED = 32
 """Of one attempt's replicas, until all are asked for. Those in trouble are listed besides."""
@@ -98,17 +99,11 @@ def _events(viewer: Viewer, pod: Json) -> list[states.Event] | None:
     return sorted(map(states.Event.of, events), key=lambda event: event.time)[::-1]
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
 def _yaml(chosen: Workload) -> str:
     pod = chosen.raw
     assert pod
     metadata = {key: value for key, value in pod["metadata"].items() if key != "managedFields"}
-    shown = pod | {"metadata": metadata}
-    return yaml.dump(shown, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return as_yaml(pod | {"metadata": metadata}, width=120)
 
 
 def _split_at_keys(text: str) -> list[str]:
