@@ -187,6 +187,9 @@ class Cluster(LocalCluster):
         """A component's URL, such as a service's for /metrics."""
         return next(c.address for c in self.status() if c.name == name and c.address)
 
+    def log_path(self, name: str) -> Path:
+        return self.layout.log(name)
+
     def kubectl(
         self, *args: str, stdin: str | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:

@@ -39,15 +39,10 @@ class JobFile:
         return [submission.job for submission in self.submissions]
 
 
-def load_jobs(
-    path: str | os.PathLike[str],
-    *,
-    namespace: str | None = None,
-    offered_types: OfferedTypes = lambda: None,
-) -> JobFile:
+def load_jobs(path: str | os.PathLike[str]) -> JobFile:
     """Read a file from disk, as `read_jobs` does."""
     file = os.fspath(path)
-    return read_jobs(file_bytes(file), file, namespace=namespace, offered_types=offered_types)
+    return read_jobs(file_bytes(file), file)
 
 
 def read_jobs(

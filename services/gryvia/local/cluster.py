@@ -149,9 +149,6 @@ class LocalCluster:
             "PATH": os.pathsep.join([own, *(p for p in os.get_exec_path() if p != own)]),
         }
 
-    def log_path(self, name: str) -> Path:
-        return self.layout.log(self._component(name).name)
-
     def state(self) -> State:
         return State.load(self.layout)
 
