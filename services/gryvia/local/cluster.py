@@ -1,28 +1,23 @@
 """The life of a local cluster: up, down, and one component at a time."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from gryvia.local import bootstrap, ports, programs
+from gryvia.local import bootstrap, planning, ports
 from gryvia.local.api import AdminApi
 from gryvia.local.components import ADDONS, Component, Tier, components, port_names
 from gryvia.local.configs import issue_tokens, write_configs
 from gryvia.local.errors import LocalClusterError
 from gryvia.local.files import locked, remove_tree, write_atomically
 from gryvia.local.launcher import Launcher
-from gryvia.local.options import SERVICES, UpOptions, parse_nodes
+from gryvia.local.options import SERVICES, UpOptions
 from gryvia.local.pki import ensure_certificates
-from gryvia.local.pools import parse_pools
 from gryvia.local.processes import Processes
-from gryvia.local.state import COMPOSE_API_PORT, Layout, State
+from gryvia.local.state import Layout, State
 from gryvia.schema.names import JOB_ADAPTER
-
-_SWITCHED_OFF = "isolation was switched off"
 
 
 @dataclass(frozen=True)
@@ -48,8 +43,7 @@ class LocalCluster:
         On failure, what this call started is stopped again.
         """
         options = options or UpOptions()
-        parse_nodes(options.nodes, pretend=options.pretend)  # refuse before making anything
-        parse_pools(_without_none(options.pools))
+        planning.check(options)  # refuse before making anything
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.layout.root.mkdir(mode=0o700, exist_ok=True)
@@ -60,7 +54,7 @@ class LocalCluster:
                 "Set GRYVIA_HOME to a folder of your own."
             ) from error
         with locked(self.home):
-            state = self._plan(options, progress=progress)
+            state = planning.plan(self.layout, self._processes, options, progress=progress)
             with ports.reserve(port_names(state), state.ports) as state.ports:
                 self._write_files(state)
                 launcher = Launcher(self.layout, state, self._processes)
@@ -160,48 +154,6 @@ class LocalCluster:
             )
         return known[name]
 
-    def _plan(self, options: UpOptions, *, progress: bool) -> State:
-        """The stored state, changed as `options` ask."""
-        state = self.state() if self.layout.state.exists() else State()
-        if state.published and not options.published:
-            raise LocalClusterError(
-                "Docker Compose runs this cluster. Start one component with `gryvia local start`, "
-                "or all of them with `docker compose restart cluster`."
-            )
-        state.published = options.published
-        groups = list(options.nodes or state.node_groups)
-        pools = _without_none(options.pools or state.pool_groups)
-        has_nodes = bool(parse_nodes(groups, pretend=options.pretend) or pools)
-        runs_pods = has_nodes and not options.pretend
-        needed = programs.CONTROL_PLANE if state.published else programs.REQUIRED
-        state.programs = programs.locate(needed, progress=progress)
-        state.services = list(dict.fromkeys(options.services))
-        state.job_adapter = options.job_adapter
-        state.env = dict(options.env)
-        running_with = _flags(state)
-        state.limitation = None
-        if runs_pods and options.isolate:
-            state.limitation = _try_isolation(state, progress=progress)
-        elif runs_pods:
-            state.limitation = _SWITCHED_OFF
-        shape = (groups, options.pretend, runs_pods and not state.limitation, options.audit)
-        running_as = (state.node_groups, state.pretend, state.isolated, state.audit)
-        if not self._processes.running():
-            state.node_groups, state.pretend, state.isolated, state.audit = shape
-            state.pool_groups = pools
-            state.workdir = (options.workdir or Path.cwd()).resolve()
-            # Something else may have taken a port while the cluster was down.
-            state.ports = {name: port for name, port in state.ports.items() if ports.is_free(port)}
-            if state.published:
-                state.ports["kube-apiserver"] = COMPOSE_API_PORT
-        elif shape != running_as or pools != state.pool_groups:
-            raise LocalClusterError(
-                f"The local cluster is running as `gryvia local up {running_with}`. Repeat that "
-                "to start what has stopped. To change it, run `gryvia local down` first; jobs, "
-                "costs and volumes are kept."
-            )
-        return state
-
     def _write_files(self, state: State) -> None:
         issue_tokens(state)
         state.save(self.layout)
@@ -272,37 +224,3 @@ class LocalCluster:
             tiers.setdefault(component.tier, []).append(component)
         for _, members in sorted(tiers.items(), reverse=True):
             self._processes.stop([c.name for c in members], grace=max(c.grace for c in members))
-
-
-def _without_none(pools: Iterable[str]) -> list[str]:
-    return [] if (given := list(pools)) == ["none"] else given
-
-
-def _flags(state: State) -> str:
-    """The options of `up` that cannot change while the cluster runs."""
-    switches = {
-        "--pretend": state.pretend,
-        "--no-isolation": state.limitation == _SWITCHED_OFF,
-        "--audit": state.audit,
-    }
-    nodes = [f"--nodes {group}" for group in state.node_groups]
-    nodes += [f"--pool {group}" for group in state.pool_groups]
-    return " ".join([*nodes, *(flag for flag, is_on in switches.items() if is_on)])
-
-
-def _try_isolation(state: State, *, progress: bool) -> str | None:
-    """Why this machine cannot isolate pods; None if it can."""
-    try:
-        state.programs |= programs.locate([programs.BWRAP], progress=progress)
-    except LocalClusterError:
-        return f"{programs.BWRAP} (bubblewrap) is not on PATH and could not be fetched"
-    trial = subprocess.run(
-        [sys.executable, "-P", "-m", "gryvia.local.network.trial", str(state.programs["bwrap"])],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if trial.returncode == 0:
-        return None
-    return trial.stderr.strip().rpartition("\n")[2] or "the trial of namespaces failed"
