@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from gryvia.client import logs
 from gryvia.client.errors import NotFoundError, UnavailableError
+from gryvia.client.followed_logs import Follower, Sight
 from gryvia.client.link import Link
 from gryvia.client.pods import containers_by_rank, pods_of, split_stamp
 from gryvia.schema.job import AIJob
@@ -56,7 +57,7 @@ def follow(
 ) -> Iterator[LogLine]:
     """In the order of arrival. Each rank has a thread, and waits when the reader is slow."""
     ranks = _ranks(job, choice)
-    sight = logs.Sight(
+    sight = Sight(
         _telling_once(link), job, choice.container, on_change, fresh_seconds=_FRESH_SECONDS
     )
     arrivals: queue.Queue[LogLine | Exception | None] = queue.Queue(_BACKLOG_LINES)
@@ -68,14 +69,14 @@ def follow(
                 return True
         return False
 
-    def run(rank: int, follower: logs.Follower) -> None:
+    def run(rank: int, follower: Follower) -> None:
         try:
             if all(deliver(LogLine(rank, line)) for line in follower.lines()):
                 deliver(None)
         except Exception as error:  # raised again in the reader's thread
             deliver(error)
 
-    followers = {rank: logs.Follower(sight, rank, choice) for rank in ranks}
+    followers = {rank: Follower(sight, rank, choice) for rank in ranks}
     try:
         for each in followers.items():
             threading.Thread(target=run, args=each, name="log", daemon=True).start()

@@ -7,6 +7,7 @@ from subprocess import CompletedProcess
 from typing import TYPE_CHECKING
 
 from gryvia.client import colony_logs, logs, merged_logs
+from gryvia.client.followed_logs import Follower, Sight
 from gryvia.client.jobs import Job, at_home
 from gryvia.client.link import Link
 from gryvia.client.pods import running_pod
@@ -59,8 +60,8 @@ class Reaching(ABC):
         if not follow:
             return logs.read(self._link, stored, replica, choice)
         logs.check(stored, replica, choice)
-        sight = logs.Sight(self._link, stored, container, on_change)
-        return logs.Follower(sight, replica, choice).lines()
+        sight = Sight(self._link, stored, container, on_change)
+        return Follower(sight, replica, choice).lines()
 
     def all_logs(
         self,
