@@ -2,64 +2,47 @@
 
 from collections.abc import Awaitable, Callable
 
-import structlog
 from nats.aio.msg import Msg
 from pydantic import ValidationError
 
 from gryvia.access import quota_policy
 from gryvia.ai_operator.replay import replay
 from gryvia.runtime.kube import ApiError, ConflictError, InvalidError, NotFoundError
+from gryvia.runtime.responder import Responder, objection
 from gryvia.runtime.service import Context
-from gryvia.runtime.tasks import TaskPool
 from gryvia.schema import commands, subjects
 from gryvia.schema.base import describe
-from gryvia.schema.commands import MAX_JOB_BYTES, Refusal, Reply
+from gryvia.schema.commands import Refusal, Reply
 from gryvia.schema.job import AIJob, Submitter
 from gryvia.schema.kinds import AI_JOB
-from gryvia.schema.names import DNS_LABEL, NOT_SERVED, Service
+from gryvia.schema.names import NOT_SERVED, Service
 from gryvia.schema.words import clipped
 
-log = structlog.get_logger()
-
 REQUESTS_AT_ONCE = 64
-LARGEST_REQUEST = MAX_JOB_BYTES + 1024
 
 
 class Desk:
     def __init__(self, context: Context) -> None:
-        self.is_open = False
         self._kube = context.kube
         self._bus = context.bus
-        self._requests = TaskPool(REQUESTS_AT_ONCE)
+        self._responder = Responder(self._bus, Service.AI_OPERATOR, self._handle, REQUESTS_AT_ONCE)
         self._handlers: dict[str, Callable[[str, bytes], Awaitable[Reply]]] = {
             subjects.command(subjects.ANY, "submit"): self._submit,
             subjects.command(subjects.ANY, "cancel"): self._cancel,
             subjects.query(subjects.ANY, "replay"): self._replay,
         }
 
+    @property
+    def is_open(self) -> bool:
+        return self._responder.is_open
+
     async def run(self) -> None:
-        async def take(request: Msg) -> None:
-            await self._requests.start(self._answer, request)
-
-        await self._bus.up.wait()
-        with self._bus.failures():
-            for subject in self._handlers:
-                await self._bus.client.subscribe(subject, queue=Service.AI_OPERATOR, cb=take)
-            await self._bus.client.flush()
-        self.is_open = True
-        await self._requests.run()
-
-    async def _answer(self, request: Msg) -> None:
-        reply = await self._handle(request)
-        log.debug("answered", subject=request.subject, error=reply.error)
-        await self._bus.respond(request, reply)
+        await self._responder.run(self._handlers)
 
     async def _handle(self, request: Msg) -> Reply:
         root, group, namespace, verb = request.subject.split(".")
-        if not DNS_LABEL.fullmatch(namespace):
-            return Reply.refused(Refusal.INVALID, "the subject does not name a valid namespace")
-        if len(request.data) > LARGEST_REQUEST:
-            return Reply.refused(Refusal.INVALID, f"a job may have {MAX_JOB_BYTES} bytes at most")
+        if refusal := objection(namespace, request.data):
+            return Reply.refused(*refusal)
         handle = self._handlers[f"{root}.{group}.{subjects.ANY}.{verb}"]
         try:
             return await handle(namespace, request.data)

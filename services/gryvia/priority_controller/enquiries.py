@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import timedelta
 
-import structlog
 from nats.aio.msg import Msg
 from pydantic import ValidationError
 
@@ -19,8 +18,9 @@ from gryvia.priority_controller.turns import WAITING_IN_ALL, BusyError, Turn, Tu
 from gryvia.runtime import clock
 from gryvia.runtime.inventory import Inventory
 from gryvia.runtime.kube import ApiError
+from gryvia.runtime.responder import Responder, objection
 from gryvia.runtime.service import Context
-from gryvia.runtime.tasks import TaskPool, run_together
+from gryvia.runtime.tasks import run_together
 from gryvia.scheduling.forecast import Forecaster, Recall
 from gryvia.scheduling.lineup import Lineup
 from gryvia.scheduling.planner import Planner
@@ -28,19 +28,16 @@ from gryvia.scheduling.prospects import Prospects
 from gryvia.scheduling.run_times import History
 from gryvia.schema import commands, hand_over, subjects
 from gryvia.schema.base import describe
-from gryvia.schema.commands import MAX_JOB_BYTES, Refusal
+from gryvia.schema.commands import Refusal
 from gryvia.schema.flow import Predecessor
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import JobStatus, Phase
 from gryvia.schema.kinds import AI_JOB
-from gryvia.schema.names import DNS_LABEL, NOT_SERVED, Service
+from gryvia.schema.names import Service
 from gryvia.schema.outlook import Answer, Outlook, PreviewQuery, QueueQuery, WhyQuery
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.words import clipped
 
-log = structlog.get_logger()
-
-LARGEST_REQUEST = MAX_JOB_BYTES + 1024
 LONG_LINE_KEPT = timedelta(seconds=15)
 """A line that takes all the time allowed is not worked out anew for each namespace that asks."""
 _BUSY = "too many questions are waiting; ask again in a moment"
@@ -53,8 +50,7 @@ class Enquiries:
     def __init__(
         self, context: Context, inventory: Inventory, planner: Planner, current: asyncio.Event
     ) -> None:
-        self.is_open = False
-        self._kube, self._bus = context.kube, context.bus
+        self._kube = context.kube
         self._has_kueue = context.settings.kueue
         self._inventory, self._planner, self._current = inventory, planner, current
         self._purse, self._turns, self._pages = Purse(context), Turns(), Pages()
@@ -62,12 +58,18 @@ class Enquiries:
         self._long_line: Lineup | None = None
         self._jobs: dict[str, dict[str, JobSummary]] = {}
         """By namespace and uid."""
-        self._requests = TaskPool(2 * WAITING_IN_ALL)
+        self._responder = Responder(
+            context.bus, Service.PRIORITY_CONTROLLER, self._handle, 2 * WAITING_IN_ALL
+        )
         self._handlers: dict[str, Callable[[str, bytes], Awaitable[Answer]]] = {
             "why": self._why,
             "preview": self._preview,
             "queue": self._queue,
         }
+
+    @property
+    def is_open(self) -> bool:
+        return self._responder.is_open
 
     def track(self, job: JobSummary, gone: bool) -> None:
         self._history.note(job)
@@ -84,19 +86,9 @@ class Enquiries:
         )
 
     async def _listen(self) -> None:
-        async def take(request: Msg) -> None:
-            await self._requests.start(self._answer, request)
-
         await self._inventory.synced()
         await self._purse.synced()
-        await self._bus.up.wait()
-        with self._bus.failures():
-            for question in subjects.QUESTIONS:
-                subject = subjects.query(subjects.ANY, question)
-                await self._bus.client.subscribe(subject, Service.PRIORITY_CONTROLLER, cb=take)
-            await self._bus.client.flush()
-        self.is_open = True
-        await self._requests.run()
+        await self._responder.run(subjects.query(subjects.ANY, it) for it in subjects.QUESTIONS)
 
     async def _keep_expiring(self) -> None:
         while True:
@@ -108,19 +100,10 @@ class Enquiries:
         if self._long_line and clock.now() - self._long_line.as_of > LONG_LINE_KEPT:
             self._long_line = None
 
-    async def _answer(self, request: Msg) -> None:
-        answer = await self._handle(request)
-        log.debug("answered", subject=request.subject, error=answer.error)
-        await self._bus.respond(request, answer)
-
     async def _handle(self, request: Msg) -> Answer:
         *_, namespace, question = request.subject.split(".")
-        if not DNS_LABEL.fullmatch(namespace):
-            return Answer.refused(Refusal.INVALID, "the subject does not name a valid namespace")
-        if not self._kube.serves(namespace):
-            return Answer.refused(Refusal.FORBIDDEN, NOT_SERVED)
-        if len(request.data) > LARGEST_REQUEST:
-            return Answer.refused(Refusal.INVALID, f"a job may have {MAX_JOB_BYTES} bytes at most")
+        if refusal := objection(namespace, request.data, is_served=self._kube.serves(namespace)):
+            return Answer.refused(*refusal)
         if not self._current.is_set():
             return Answer.refused(Refusal.UNAVAILABLE, _NOT_READY)
         try:
