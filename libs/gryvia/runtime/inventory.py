@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from gryvia.runtime import clock
 from gryvia.runtime.cache import Cache
+from gryvia.runtime.cache_group import CacheGroup
 from gryvia.runtime.heartbeats import watch_heartbeats
 from gryvia.runtime.service import Context
 from gryvia.runtime.shares import Shares
@@ -73,7 +74,7 @@ def _without_status(raw: Json) -> Quota:
     )
 
 
-class Inventory:
+class Inventory(CacheGroup):
     """`on_change` is called whenever the answer to "does it fit?" may have changed.
 
     `on_silence` is told of the nodes that fall silent or are deleted.
@@ -125,7 +126,7 @@ class Inventory:
             cache.listen(self._on_fact)
         self.pods.listen(self._on_pod)
         self._leases = watch_heartbeats(kube, self._liveness)
-        self._caches: list[Cache[Any]] = [self.pods, self._leases, *facts]
+        super().__init__(self.pods, self._leases, *facts)
 
     @property
     def cluster(self) -> Cluster:
@@ -197,14 +198,12 @@ class Inventory:
         self._nodes.listen(listener)
 
     async def synced(self) -> None:
-        for cache in self._caches:
-            await cache.synced.wait()
+        await super().synced()
         await self._shares.synced()
         self._review()
 
     async def run(self) -> None:
-        sources = (cache.run() for cache in self._caches)
-        await run_together(*sources, self._shares.run(), self._keep_reviewing())
+        await run_together(super().run(), self._shares.run(), self._keep_reviewing())
 
     async def _keep_reviewing(self) -> None:
         while True:

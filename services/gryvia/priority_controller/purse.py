@@ -7,8 +7,8 @@ from functools import cache
 from gryvia.accounting.budget_books import Books
 from gryvia.accounting.gate import Gate
 from gryvia.runtime.cache import Cache
+from gryvia.runtime.cache_group import CacheGroup
 from gryvia.runtime.service import Context
-from gryvia.runtime.tasks import run_together
 from gryvia.scheduling.admission import Ruling
 from gryvia.scheduling.forecast import Forecaster
 from gryvia.scheduling.prospects import Money, presumed_ticket
@@ -23,19 +23,12 @@ from gryvia.schema.summary import JobSummary
 _UNDECIDED = Ruling(Admission.QUEUED, "")
 
 
-class Purse:
+class Purse(CacheGroup):
     def __init__(self, context: Context) -> None:
         self._settings, kube = context.settings, context.kube
         self._budgets = Cache(kube, kinds.BUDGET, Budget.model_validate)
         self._quotas = Cache(kube, kinds.QUOTA, Quota.model_validate)
-        self._caches = self._budgets, self._quotas
-
-    async def synced(self) -> None:
-        for each in self._caches:
-            await each.synced.wait()
-
-    async def run(self) -> None:
-        await run_together(*(each.run() for each in self._caches))
+        super().__init__(self._budgets, self._quotas)
 
     def money(self, moment: Forecaster, skus: Collection[GpuSku]) -> Money:
         """As things stand, for use on any thread. Spend is what the budgets' status says."""

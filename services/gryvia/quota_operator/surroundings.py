@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gryvia.runtime.cache import Cache
+from gryvia.runtime.cache_group import CacheGroup
 from gryvia.runtime.service import Context
 from gryvia.runtime.shares import Shares
 from gryvia.runtime.tasks import run_together
@@ -27,7 +28,7 @@ class Hardware(NamedTuple):
     prices: dict[str, float]
 
 
-class Surroundings:
+class Surroundings(CacheGroup):
     """`on_pod` is told the namespace of a pod whose GPUs have changed; `on_change` of the rest."""
 
     def __init__(
@@ -45,18 +46,14 @@ class Surroundings:
         self._skus = Cache(kube, kinds.GPU_SKU, GpuSku.model_validate)
         unmanaged = f"!{names.JOB_UID_LABEL}"
         pods = Cache(kube, kinds.POD, self._with_gpus, labels=unmanaged, places=[None])
-        self._caches: list[Cache[Any]] = [self._nodes, self._skus, pods]
+        super().__init__(self._nodes, self._skus, pods)
         self._nodes.listen(self._gpu_pods.track_node)
         self._nodes.listen(self._on_hardware)
         self._skus.listen(self._on_hardware)
         pods.listen(lambda pod, gone: self._gpu_pods.track_pod(pod, gone) if pod else None)
 
     async def run(self) -> None:
-        await run_together(self.shares.run(), *(cache.run() for cache in self._caches))
-
-    async def synced(self) -> None:
-        for cache in self._caches:
-            await cache.synced.wait()
+        await run_together(self.shares.run(), super().run())
 
     @property
     def hardware(self) -> Hardware:

@@ -11,6 +11,7 @@ import structlog
 
 from gryvia.ai_operator.kueue.sights import Workload, owner_of
 from gryvia.runtime.cache import Cache
+from gryvia.runtime.cache_group import CacheGroup
 from gryvia.runtime.kube import REQUEST_SECONDS, ApiError, ConflictError, Kube, NotFoundError
 from gryvia.runtime.tasks import run_together
 from gryvia.schema import kueue, names
@@ -36,7 +37,7 @@ class _Offer(NamedTuple):
     has_requests: bool
 
 
-class View:
+class View(CacheGroup):
     """`on_change` gets the uid of a Job that is concerned, or None if any may be."""
 
     def __init__(
@@ -59,7 +60,7 @@ class View:
         setup: list[Cache[Any]] = [self._queues, self._classes, self._flavors]
         for cache in setup:
             cache.listen(lambda _item, _gone: on_change(None))
-        self._caches: list[Cache[Any]] = [self._workloads, *setup, *[requests] * has_requests]
+        super().__init__(self._workloads, *setup, *[requests] * has_requests)
 
     def workload_of(self, job: str) -> Workload | None:
         return self._by_job.get(job)
@@ -99,13 +100,6 @@ class View:
             self._workloads.observe(
                 await self._kube.get(self._kinds.workload, namespace, workload.name)
             )
-
-    async def synced(self) -> None:
-        for cache in self._caches:
-            await cache.synced.wait()
-
-    async def run(self) -> None:
-        await run_together(*(cache.run() for cache in self._caches))
 
     def _on_workload(self, workload: Workload, gone: bool) -> None:
         if not workload.owner:

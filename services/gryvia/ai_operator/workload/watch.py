@@ -9,8 +9,8 @@ from typing import Self
 from gryvia.ai_operator.lifecycle.facts import Member
 from gryvia.runtime import clock
 from gryvia.runtime.cache import Cache
+from gryvia.runtime.cache_group import CacheGroup
 from gryvia.runtime.kube import Kube
-from gryvia.runtime.tasks import run_together
 from gryvia.schema import kinds, names
 from gryvia.schema.kinds import Json
 from gryvia.schema.pod import Pod
@@ -68,7 +68,7 @@ def without_doubles(members: list[Member]) -> list[Member]:
     return [member for member in members if not (member.pod.gated and member.rank in done)]
 
 
-class Sightings:
+class Sightings(CacheGroup):
     """A pod or workload that goes is remembered for as long as its attempt is active."""
 
     def __init__(
@@ -83,13 +83,14 @@ class Sightings:
         self._pods: dict[AttemptKey, dict[str, Member]] = defaultdict(dict)
         self._workloads: dict[AttemptKey, dict[str, Workload]] = defaultdict(dict)
         self._vanished: set[AttemptKey] = set()
-        self._caches = [
+        caches = [
             Cache(kube, kind, Workload.parse, labels=names.JOB_UID_LABEL)
             for kind in (kinds.BATCH_JOB, kinds.STATEFUL_SET)
         ]
         pods.listen(self._on_pod)
-        for cache in self._caches:
+        for cache in caches:
             cache.listen(self._on_workload)
+        super().__init__(*caches)
 
     def members(self, job: JobSummary, key: AttemptKey) -> list[Member]:
         ranks = job.demand.ranks_by_set
@@ -111,13 +112,6 @@ class Sightings:
         self._pods.pop(key, None)
         self._workloads.pop(key, None)
         self._vanished.discard(key)
-
-    async def synced(self) -> None:
-        for cache in self._caches:
-            await cache.synced.wait()
-
-    async def run(self) -> None:
-        await run_together(*(cache.run() for cache in self._caches))
 
     def _on_pod(self, pod: Pod, gone: bool) -> None:
         key = (pod.namespace, pod.job_uid or "", pod.attempt)
