@@ -79,7 +79,6 @@ def _annotation(key: str) -> str:
 
 
 _TIES_KEPT = f"{_keys_kept('labels', names.POD_TIES)} && {_kept('metadata.?ownerReferences')}"
-_SUBMITTER_KEYS = (names.SUBMITTER_ANNOTATION, names.SUBMITTER_VERIFIED_ANNOTATION)
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,7 @@ _POLICIES = (
                 f" || {_annotation(names.SUBMITTER_ANNOTATION)}.orValue({_USER}) == {_USER}"
             ),
             "who submitted a job cannot change; keep its gryvia.io/submitter annotations": (
-                f"{_IS_CREATE} || {_keys_kept('annotations', _SUBMITTER_KEYS)}"
+                f"{_IS_CREATE} || {_keys_kept('annotations', names.SUBMITTER_ANNOTATIONS)}"
             ),
         },
     ),
@@ -257,7 +256,7 @@ def served_manifests(namespaces: Sequence[str]) -> list[Json]:
 
 def stamping_manifests(system_namespace: str, api_version: str) -> list[Json]:
     """Names the submitter of a job that comes from kubectl. Not every cluster has this kind."""
-    values = dict(zip(_SUBMITTER_KEYS, (_USER, "'true'"), strict=True))
+    values = dict(zip(names.SUBMITTER_ANNOTATIONS, (_USER, "'true'"), strict=True))
     annotations = ", ".join(f"'{key}': {value}" for key, value in values.items())
     stamp = f"Object{{metadata: Object.metadata{{annotations: {{{annotations}}} }} }}"
     is_operator = _is_service(system_namespace, [Service.AI_OPERATOR])

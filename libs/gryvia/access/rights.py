@@ -41,14 +41,14 @@ def _cluster(kind: Kind, verbs: str, subresource: str | None = None) -> Right:
     return Right(Scope.CLUSTER, kind, tuple(verbs.split()), subresource)
 
 
-def _served(kind: Kind, verbs: str, subresource: str | None = None) -> Right:
+def where_served(kind: Kind, verbs: str, subresource: str | None = None) -> Right:
     return Right(Scope.SERVED, kind, tuple(verbs.split()), subresource)
 
 
 _HEARTBEATS = Right(Scope.NODE_LEASES, kinds.LEASE, ("list", "watch"))
 _FAIR_SHARE = (
     _cluster(kinds.GPU_SKU, "list watch"),
-    _served(kinds.USAGE_RECORD, "list"),
+    where_served(kinds.USAGE_RECORD, "list"),
     Right(Scope.SYSTEM, kinds.USAGE_RECORD, ("list",)),
 )
 _INVENTORY = (
@@ -59,7 +59,7 @@ _INVENTORY = (
     _cluster(kinds.QUOTA, "list watch"),
     _cluster(kinds.STORAGE_CLASS, "list watch"),
     _cluster(kinds.VOLUME, "list watch"),
-    _served(kinds.VOLUME_CLAIM, "list watch"),
+    where_served(kinds.VOLUME_CLAIM, "list watch"),
 )
 
 _KEEP_RECORDS = "get list watch create update delete"
@@ -70,18 +70,18 @@ _OWN_RIGHTS = {
         _cluster(kinds.NODE, "get patch"),  # to label it, and to note the jobs that fail on it
         _cluster(kinds.GPU_NODE, "list watch"),
         _cluster(kinds.GPU_NODE, "patch", "status"),
-        _served(kinds.AI_JOB, "watch create patch delete"),
-        _served(kinds.CHECKPOINT_GUARD, "list watch"),
+        where_served(kinds.AI_JOB, "watch create patch delete"),
+        where_served(kinds.CHECKPOINT_GUARD, "list watch"),
         _cluster(kinds.TEMPLATE, "list watch"),
         _cluster(kinds.TEMPLATE, "patch", "status"),
-        _served(kinds.BATCH_JOB, "get list watch create patch delete"),
-        _served(kinds.STATEFUL_SET, "get list watch create patch delete"),
-        _served(kinds.POD, "get patch delete"),
-        _served(kinds.POD, "get", "log"),
-        _served(kinds.SERVICE, "get create patch delete"),
-        _served(kinds.VOLUME_CLAIM, "get create patch delete"),
-        _served(kinds.CONFIG_MAP, "get create patch delete"),
-        _served(kinds.EVENT, "list create"),
+        where_served(kinds.BATCH_JOB, "get list watch create patch delete"),
+        where_served(kinds.STATEFUL_SET, "get list watch create patch delete"),
+        where_served(kinds.POD, "get patch delete"),
+        where_served(kinds.POD, "get", "log"),
+        where_served(kinds.SERVICE, "get create patch delete"),
+        where_served(kinds.VOLUME_CLAIM, "get create patch delete"),
+        where_served(kinds.CONFIG_MAP, "get create patch delete"),
+        where_served(kinds.EVENT, "list create"),
         Right(Scope.SYSTEM, kinds.CONFIG_MAP, ("get", "create", "patch"), name=SUBSCRIPTIONS),
     ),
     Service.QUOTA_OPERATOR: (
@@ -92,7 +92,7 @@ _OWN_RIGHTS = {
         _cluster(kinds.NODE, "list watch"),
         _cluster(kinds.POD, "list watch"),  # a team's GPU pods count against it, whoever made them
         _cluster(kinds.GPU_SKU, "list watch"),
-        _served(kinds.USAGE_RECORD, "list watch"),
+        where_served(kinds.USAGE_RECORD, "list watch"),
         Right(Scope.SYSTEM, kinds.USAGE_RECORD, ("list", "watch")),
     ),
     Service.PRIORITY_CONTROLLER: (
@@ -100,10 +100,10 @@ _OWN_RIGHTS = {
         _cluster(kinds.BUDGET, "list watch"),  # a dry run says whether one would hold the job
     ),
     Service.CHECKPOINT_GUARD: (
-        _served(kinds.CHECKPOINT_GUARD, "list watch"),
+        where_served(kinds.CHECKPOINT_GUARD, "list watch"),
         _HEARTBEATS,
         _cluster(kinds.TOKEN_REVIEW, "create"),
-        _served(kinds.POD, "get"),  # the attempt that a token's pod belongs to
+        where_served(kinds.POD, "get"),  # the attempt that a token's pod belongs to
     ),
     Service.COST_METER: (
         _cluster(kinds.GPU_SKU, "list watch"),
@@ -111,7 +111,7 @@ _OWN_RIGHTS = {
         _cluster(kinds.POD, "list watch"),  # anyone's GPU pod is spend
         _cluster(kinds.QUOTA, "list watch"),
         _cluster(kinds.USAGE_BACKUP, "get list create update delete"),
-        _served(kinds.USAGE_RECORD, _KEEP_RECORDS),
+        where_served(kinds.USAGE_RECORD, _KEEP_RECORDS),
         Right(Scope.SYSTEM, kinds.USAGE_RECORD, tuple(_KEEP_RECORDS.split())),
         Right(Scope.SYSTEM, kinds.CONFIG_MAP, ("get", "create", "patch"), name=COST_HISTORY),
     ),
@@ -122,8 +122,8 @@ SERVICE_RIGHTS = {
         Right(Scope.SYSTEM, kinds.LEASE, ("create",)),  # which cannot be limited by name
         Right(Scope.SYSTEM, kinds.LEASE, ("get", "update"), name=str(service)),
         _cluster(kinds.NAMESPACE, "get"),  # to tell a deleted namespace from a missing right
-        _served(kinds.AI_JOB, "get list"),
-        _served(kinds.AI_JOB, "patch", "status"),
+        where_served(kinds.AI_JOB, "get list"),
+        where_served(kinds.AI_JOB, "patch", "status"),
         *own,
     )
     for service, own in _OWN_RIGHTS.items()
@@ -132,27 +132,27 @@ SERVICE_RIGHTS = {
 KEEPER_RIGHTS = (Right(Scope.SYSTEM, kinds.SECRET, ("list", "watch")),)
 
 VIEWER_RIGHTS = (
-    _served(kinds.AI_JOB, "get list watch"),
-    _served(kinds.CHECKPOINT_GUARD, "get list watch"),
-    _served(kinds.USAGE_RECORD, "get list watch"),
-    _served(kinds.POD, "get list watch"),
-    _served(kinds.POD, "get", "log"),
-    _served(kinds.CONFIG_MAP, "get"),  # the logs of earlier attempts
-    _served(kinds.EVENT, "list watch"),
-    _served(kinds.VOLUME_CLAIM, "get list"),  # to tell which volume a deletion would destroy
+    where_served(kinds.AI_JOB, "get list watch"),
+    where_served(kinds.CHECKPOINT_GUARD, "get list watch"),
+    where_served(kinds.USAGE_RECORD, "get list watch"),
+    where_served(kinds.POD, "get list watch"),
+    where_served(kinds.POD, "get", "log"),
+    where_served(kinds.CONFIG_MAP, "get"),  # the logs of earlier attempts
+    where_served(kinds.EVENT, "list watch"),
+    where_served(kinds.VOLUME_CLAIM, "get list"),  # to tell which volume a deletion would destroy
 )
 
 USER_RIGHTS = (
     *VIEWER_RIGHTS,
-    _served(kinds.AI_JOB, "create update patch delete deletecollection"),
-    _served(kinds.CHECKPOINT_GUARD, "create update patch delete"),
+    where_served(kinds.AI_JOB, "create update patch delete deletecollection"),
+    where_served(kinds.CHECKPOINT_GUARD, "create update patch delete"),
     # A WebSocket is opened with `get`. Newer API servers ask for `create` as well.
-    _served(kinds.POD, "get create", "exec"),
-    _served(kinds.POD, "get create", "portforward"),
+    where_served(kinds.POD, "get create", "exec"),
+    where_served(kinds.POD, "get create", "portforward"),
     Right(Scope.SERVED, kinds.SECRET, ("get",), name=TEAM_SECRET),
     # A job's companions. Kubernetes deletes them with it, so nobody needs to change or read one.
-    _served(kinds.SECRET, "create"),
-    _served(kinds.CONFIG_MAP, "create"),
+    where_served(kinds.SECRET, "create"),
+    where_served(kinds.CONFIG_MAP, "create"),
 )
 
 # Without pods, which would show every namespace's commands and variables.

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from gryvia.scheduling.ledger import Usage
 
 HOLDS_ROOM = "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!="
-_NETWORKS = {"rdma": names.RDMA_LABEL, "sriov": names.SRIOV_LABEL}
 
 
 class Supply(Record):
@@ -108,7 +107,9 @@ def describe(node: KubernetesNode, usage: "Usage | None") -> Node:
         slices={profile: supply(MIG_PREFIX + profile) for profile in slices_in(node.allocatable)},
         millicpus=supply("cpu"),
         memory_bytes=supply("memory"),
-        networks=[name for name, label in _NETWORKS.items() if node.labels.get(label) == "true"],
+        networks=[
+            name for name, label in names.NETWORK_LABELS.items() if node.labels.get(label) == "true"
+        ],
         taints=[taint.key for taint in node.taints if taint.effect != "PreferNoSchedule"],
     )
 

@@ -7,9 +7,9 @@ from gryvia.formats.problems import FieldPath
 from gryvia.schema import kubeflow
 from gryvia.schema.attempt import DEFAULT_GRACE_SECONDS
 from gryvia.schema.kinds import Json
+from gryvia.schema.names import HOST_NAME_LABEL
 from gryvia.schema.pod_fields import PREFERRED, REQUIRED
 from gryvia.schema.pod_template import PodSpec, is_reserved
-from gryvia.schema.role_pods import HOST_NAME_LABEL
 
 Note = tuple[FieldPath, str]
 

@@ -23,9 +23,9 @@ from gryvia.schema.base import Record
 from gryvia.schema.gpu_offer import CARDS_LABEL
 from gryvia.schema.gpus import devices_in
 from gryvia.schema.kinds import Json
+from gryvia.schema.names import HOST_NAME_LABEL
 from gryvia.schema.node_faults import Fault, Standing
 from gryvia.schema.requests import amounts
-from gryvia.schema.role_pods import HOST_NAME_LABEL
 
 
 class Health(StrEnum):

@@ -20,7 +20,6 @@ from gryvia.schema.quota import Teams
 from gryvia.schema.requests import Amounts
 from gryvia.schema.summary import JobSummary
 
-_NETWORK_LABELS = {"rdma": names.RDMA_LABEL, "sriov": names.SRIOV_LABEL}
 _MOST_SHAPES = 4096
 
 
@@ -184,7 +183,7 @@ class Cluster:
         """All that `_not_selected` goes by, as a key. None if it passes every node."""
         demand, affinity = job.demand, pod_set.node_affinity
         rules = [
-            _NETWORK_LABELS.get(demand.network),
+            names.NETWORK_LABELS.get(demand.network),
             demand.topology and demand.topology.required,
             pod_set.node_selector,
             affinity and affinity.required,
@@ -207,7 +206,7 @@ class Cluster:
 
     def _not_selected(self, job: JobSummary, pod_set: SetDemand, node: Node) -> str | None:
         demand = job.demand
-        if (label := _NETWORK_LABELS.get(demand.network)) and node.labels.get(label) != "true":
+        if (label := names.NETWORK_LABELS.get(demand.network)) and node.labels.get(label) != "true":
             return f"without the label {label}=true"
         if demand.topology and (label := demand.topology.required) and label not in node.labels:
             return f"without the label {label} (see spec.topology)"

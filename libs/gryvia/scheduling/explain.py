@@ -24,6 +24,9 @@ from gryvia.schema.summary import JobSummary
 from gryvia.schema.team import Team
 from gryvia.schema.words import count
 
+HOPELESS = (Wait.NO_MATCHING_NODE, Wait.VOLUME_MISSING)
+"""The waits that no amount of free room would end."""
+
 MOST_FINDINGS = 8
 
 _misfits: WeakKeyDictionary[Suitability, dict[Team, str | None]] = WeakKeyDictionary()

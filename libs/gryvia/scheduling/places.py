@@ -3,19 +3,18 @@
 from collections import defaultdict
 from itertools import islice, pairwise
 
+from gryvia.scheduling.explain import HOPELESS
 from gryvia.scheduling.holdings import Holding
 from gryvia.scheduling.ledger import Usage
 from gryvia.scheduling.moment import Moment
 from gryvia.scheduling.planner import Planner
 from gryvia.scheduling.turns import in_turn, turn_of
-from gryvia.schema.job_status import Wait
 from gryvia.schema.quota import Teams
 from gryvia.schema.summary import JobSummary
 from gryvia.schema.team import Team, TeamKey
 
 BY_SHARE = 1000
 """So many places are dealt by the teams' turns, and the rest by priority and age alone."""
-_HOPELESS = (Wait.NO_MATCHING_NODE, Wait.VOLUME_MISSING)
 
 
 class _Served(Usage):
@@ -33,7 +32,7 @@ class _Served(Usage):
 def in_order(planner: Planner, moment: Moment) -> list[JobSummary]:
     """First those that room is kept for, then as the teams' turns would come if none ended."""
     cluster, served = moment.cluster, _Served(planner.ledger.usage())
-    lanes = [[job for job in lane.jobs if job.wait not in _HOPELESS] for lane in planner.line]
+    lanes = [[job for job in lane.jobs if job.wait not in HOPELESS] for lane in planner.line]
     holders = (job for lane in lanes for job in lane if job.hold)
     heads = [lane[0] for lane in lanes if lane]
     booked = (

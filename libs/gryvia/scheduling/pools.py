@@ -7,9 +7,8 @@ from functools import cached_property
 from gryvia.scheduling import selectors
 from gryvia.scheduling.nodes import Node
 from gryvia.schema.gpus import HAMI, GpuResources
+from gryvia.schema.names import HOST_NAME_LABEL
 from gryvia.schema.pools import Pool
-
-_HOSTNAME = "kubernetes.io/hostname"
 
 
 class NodePool:
@@ -23,7 +22,9 @@ class NodePool:
     def at_its_largest(self) -> tuple[Node, ...]:
         names = (f"{self.name}/{number}" for number in range(self.spec.max_nodes))
         labels = dict(self.sample.labels)
-        return tuple(replace(self.sample, name=it, labels=labels | {_HOSTNAME: it}) for it in names)
+        return tuple(
+            replace(self.sample, name=it, labels=labels | {HOST_NAME_LABEL: it}) for it in names
+        )
 
 
 def as_jobs_see(node: Node, pools: Iterable[Pool]) -> Node:

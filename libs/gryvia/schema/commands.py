@@ -22,7 +22,6 @@ MAX_JOB_BYTES = 512 * 1024
 
 Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9._:-]{1,128}$")]
 _AUTHORS_METADATA = ("generateName", "labels", "annotations", "finalizers", "ownerReferences")
-_SUBMITTERS = (names.SUBMITTER_ANNOTATION, names.SUBMITTER_VERIFIED_ANNOTATION)
 
 
 class Submit(Input):
@@ -106,7 +105,9 @@ def submission(job: AIJob, namespace: str, key: str, by: Submitter | None = None
     metadata = {field: given[field] for field in _AUTHORS_METADATA if field in given}
     suffix = base64.b32encode(hashlib.sha256(key.encode()).digest()).decode().lower()
     # A job that was copied from another still names that one's submitter.
-    annotations = {k: v for k, v in job.metadata.annotations.items() if k not in _SUBMITTERS}
+    annotations = {
+        k: v for k, v in job.metadata.annotations.items() if k not in names.SUBMITTER_ANNOTATIONS
+    }
     annotations |= {names.SUBMIT_KEY_ANNOTATION: key, **(by.annotations if by else {})}
     metadata |= {
         "name": job.name or f"{job.metadata.generate_name}{suffix[:GENERATED_SUFFIX]}",

@@ -26,9 +26,11 @@ NOT_SERVED = (
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 # On nodes.
+HOST_NAME_LABEL = "kubernetes.io/hostname"
 GPU_TYPE_LABEL = "gryvia.io/gpu"
 RDMA_LABEL = "gryvia.io/rdma"
 SRIOV_LABEL = "gryvia.io/sriov"
+NETWORK_LABELS = {"rdma": RDMA_LABEL, "sriov": SRIOV_LABEL}
 GPU_COUNT_LABEL = "gryvia.io/gpu-count"
 GPU_MEMORY_LABEL = "gryvia.io/gpu-memory"
 INTERCONNECT_LABEL = "gryvia.io/interconnect"
@@ -47,6 +49,7 @@ PAUSE_STALL_ANNOTATION = "gryvia.io/pause-stall-restarts"
 SUBMIT_KEY_ANNOTATION = "gryvia.io/submit-key"
 SUBMITTER_ANNOTATION = "gryvia.io/submitter"
 SUBMITTER_VERIFIED_ANNOTATION = "gryvia.io/submitter-verified"
+SUBMITTER_ANNOTATIONS = (SUBMITTER_ANNOTATION, SUBMITTER_VERIFIED_ANNOTATION)
 
 # On what is made for a job.
 JOB_LABEL = "gryvia.io/job"

@@ -95,8 +95,8 @@ def _cut(counts: Iterable[int], pods: int) -> Iterator[int]:
 
 def _common_template(job: AIJob) -> Json:
     spec, fields = job.spec, job.spec.to_json()
-    container: Json = {"name": names.MAIN_CONTAINER} | _pick(fields, _CONTAINER_FIELDS)
-    pod: Json = {"containers": [container]} | _pick(fields, _POD_FIELDS)
+    container: Json = {"name": names.MAIN_CONTAINER} | pick(fields, _CONTAINER_FIELDS)
+    pod: Json = {"containers": [container]} | pick(fields, _POD_FIELDS)
 
     security = container.get("securityContext", {})
     if pod_security := {key: security.pop(key) for key in POD_LEVEL_SECURITY if key in security}:
@@ -137,7 +137,7 @@ def add_volume(pod: Json, name: str, path: str, source: Json) -> None:
     pod["containers"][0].setdefault("volumeMounts", []).append({"name": name, "mountPath": path})
 
 
-def _pick(fields: Json, keys: tuple[str, ...]) -> Json:
+def pick(fields: Json, keys: tuple[str, ...]) -> Json:
     return {key: fields[key] for key in keys if key in fields}
 
 

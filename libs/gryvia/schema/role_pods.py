@@ -8,7 +8,6 @@ from gryvia.schema.kinds import Json
 from gryvia.schema.pod_fields import REQUIRED
 from gryvia.schema.roles import Role
 
-HOST_NAME_LABEL = "kubernetes.io/hostname"
 HOST_PORT_LABEL = "gryvia.io/host-port"
 # Lists that add up, and the field by which a role's entry replaces the job's.
 _KEYS = {
@@ -61,5 +60,5 @@ def _keep_apart(template: Json, label: dict[str, str]) -> None:
     """kube-scheduler refuses a second pod on a node's port, so placement must know of it."""
     template["metadata"]["labels"] |= label
     apart = template["spec"].setdefault("affinity", {}).setdefault("podAntiAffinity", {})
-    term = {"topologyKey": HOST_NAME_LABEL, "labelSelector": {"matchLabels": label}}
+    term = {"topologyKey": names.HOST_NAME_LABEL, "labelSelector": {"matchLabels": label}}
     apart[REQUIRED] = [*apart.get(REQUIRED, []), term][:_MOST_TERMS]

@@ -12,7 +12,7 @@ from gryvia.runtime.queue import WorkQueue
 from gryvia.schema import copies, names
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import AI_JOB, BATCH_JOB, Json
-from gryvia.schema.pod_sets import pod_sets
+from gryvia.schema.pod_sets import pick, pod_sets
 
 MOST_AT_ONCE = 8
 """For one job. Further copies wait."""
@@ -79,7 +79,7 @@ def workload(job: AIJob, request: str) -> Json:
     """It runs as the job did, so it may use the same files and passes the same Pod Security."""
     own = pod_sets(job)[0].template["spec"]
     volumes, mounts = copies.lasting_mounts(job)
-    container = _pick(own["containers"][0], _CONTAINER_FIELDS) | {
+    container = pick(own["containers"][0], _CONTAINER_FIELDS) | {
         "name": copies.CONTAINER,
         "command": ["sh", "-c", f"trap exit TERM; sleep {LONGEST_SECONDS} & wait"],
         # CUDA images ask for every GPU of the node, and NVIDIA's runtime would oblige.
@@ -87,7 +87,7 @@ def workload(job: AIJob, request: str) -> Json:
         "resources": _RESOURCES,
         "volumeMounts": mounts,
     }
-    pod = _pick(own, _POD_FIELDS) | {
+    pod = pick(own, _POD_FIELDS) | {
         "containers": [container],
         "volumes": volumes,
         "affinity": _affinity(job),
@@ -112,7 +112,7 @@ def workload(job: AIJob, request: str) -> Json:
 def _affinity(job: AIJob) -> Json:
     """Best beside a pod that has the volume attached; else where the image already is."""
     beside = [
-        {"labelSelector": {"matchLabels": {key: job.name}}, "topologyKey": "kubernetes.io/hostname"}
+        {"labelSelector": {"matchLabels": {key: job.name}}, "topologyKey": names.HOST_NAME_LABEL}
         for key in (_LABEL, names.JOB_LABEL)
     ]
     preferred = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -125,7 +125,3 @@ def _affinity(job: AIJob) -> Json:
             preferred: [{"weight": 100, "preference": {"matchFields": [last]}}]
         }
     return affinity
-
-
-def _pick(fields: Json, keys: tuple[str, ...]) -> Json:
-    return {key: fields[key] for key in keys if key in fields}

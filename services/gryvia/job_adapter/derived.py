@@ -15,7 +15,6 @@ GENERATION_ANNOTATION = "gryvia.io/source-generation"
 
 _PRIVATE = re.compile(r"\b(env|command|args|scriptPath|wandbApiKey)\b")
 _QUOTED = re.compile(r'".*"')
-_NOT_COPIED = (names.SUBMITTER_ANNOTATION, names.SUBMITTER_VERIFIED_ANNOTATION)
 
 
 class InvalidSourceError(Exception):
@@ -42,7 +41,11 @@ def derive(kind: Kind, source: Source) -> Derived:
     manifest["spec"].pop("ttlSecondsAfterFinished", None)
     metadata = manifest["metadata"]
     metadata["labels"] = metadata.get("labels", {}) | {ADAPTED_LABEL: kind.name}
-    annotations = {k: text for k, text in metadata["annotations"].items() if k not in _NOT_COPIED}
+    annotations = {
+        k: text
+        for k, text in metadata["annotations"].items()
+        if k not in names.SUBMITTER_ANNOTATIONS
+    }
     metadata["annotations"] = annotations | {GENERATION_ANNOTATION: str(source.generation)}
     owner = {"apiVersion": kind.api_version, "kind": kind.name, "name": source.name}
     metadata["ownerReferences"] = [owner | {"uid": source.uid, "controller": True}]

@@ -23,7 +23,6 @@ from gryvia.schema.team import Team
 
 NO_ATTEMPT = 0
 _ATTEMPT_VARIABLE = "GRYVIA_ATTEMPT"
-_NETWORK_LABELS = {"rdma": names.RDMA_LABEL, "sriov": names.SRIOV_LABEL}
 
 
 def priority_class(job: AIJob) -> str:
@@ -106,7 +105,7 @@ class HandOverBlueprint(Blueprint):
             container["env"] = [labelled if it == unknown else it for it in container["env"]]
         if self.gpu_labels:
             gpu_labels.require(pod, self.gpu_labels)
-        if label := _NETWORK_LABELS.get(self.job.spec.network):
+        if label := names.NETWORK_LABELS.get(self.job.spec.network):
             pod.setdefault("nodeSelector", {})[label] = "true"
         return template
 

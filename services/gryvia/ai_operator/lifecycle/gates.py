@@ -14,12 +14,12 @@ from gryvia.schema.flow import Predecessor, cycle_in
 from gryvia.schema.history import EventType
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import Phase, Wait
+from gryvia.schema.outlook import BEHIND_OTHERS
 from gryvia.schema.units import format_duration
 
 UNKNOWN_PATIENCE = timedelta(minutes=5)
 """The jobs of one file arrive in any order, so a name may be unknown for a while."""
 CLEARED = "Cleared"
-_WAITS = (Wait.AWAITING_JOBS, Wait.UNKNOWN_JOB, Wait.AWAITING_TURN)
 _MOST_NAMED = 5
 
 
@@ -41,7 +41,7 @@ def holds_back(draft: Draft, facts: Facts) -> bool:
     elif now.is_gated and (sweep := job.spec.sweep):
         message = f"Waiting for its turn: sweep {sweep.name} runs {sweep.max_parallel} at a time."
         _wait(draft, Wait.AWAITING_TURN, message)
-    elif job.is_gated or status.wait in _WAITS:
+    elif job.is_gated or status.wait in BEHIND_OTHERS:
         draft.wait(Phase.PENDING, Wait.AWAITING_ADMISSION, AWAITING_ADMISSION)
         # This event is what brings the job before the quota-operator.
         draft.record(EventType.UPDATED, _way_is_clear(job), CLEARED)

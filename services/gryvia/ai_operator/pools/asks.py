@@ -9,7 +9,7 @@ from gryvia.ai_operator.lifecycle.draft import Plan
 from gryvia.ai_operator.lifecycle.facts import Facts
 from gryvia.runtime.backoff import Backoff
 from gryvia.scheduling.backfill import Start
-from gryvia.scheduling.explain import Blocked
+from gryvia.scheduling.explain import HOPELESS, Blocked
 from gryvia.scheduling.growth import Growth
 from gryvia.schema.attempt import Outcome
 from gryvia.schema.history import EventType, extended
@@ -23,7 +23,6 @@ from gryvia.schema.summary import JobSummary
 PROVIDED = (Supply.PROVISIONED, Supply.EXPIRED)
 LONGEST_BOOKING = timedelta(minutes=15)
 """How long nodes that have come may take to fit the job. Drivers are installed in that time."""
-_HOPELESS = (Wait.NO_MATCHING_NODE, Wait.VOLUME_MISSING)
 
 
 def own_record(job: AIJob) -> Provisioning | None:
@@ -98,7 +97,7 @@ def warned(facts: Facts, revoked: Mapping[str, Provisioning]) -> Facts:
 
 def informed(facts: Facts, record: Provisioning) -> Facts:
     """With the request as what the job waits for."""
-    if not isinstance(verdict := facts.verdict, Blocked) or verdict.reason in _HOPELESS:
+    if not isinstance(verdict := facts.verdict, Blocked) or verdict.reason in HOPELESS:
         return facts
     if verdict.reason is Wait.NO_ROOM:
         verdict = Blocked(Wait.PROVISIONING, f"{record.words()}.")
@@ -141,7 +140,7 @@ def _is_wanted(
         or job.spec.suspend
         or job.status.observed_generation != job.metadata.generation
         or (ticket and ticket.decision is not Admission.ADMITTED)
-        or (isinstance(facts.verdict, Blocked) and facts.verdict.reason in _HOPELESS)
+        or (isinstance(facts.verdict, Blocked) and facts.verdict.reason in HOPELESS)
         # Its nodes are the preemptor's now.
         or (was_used(record, status) and status.attempts[-1].outcome is Outcome.PREEMPTED)
     )

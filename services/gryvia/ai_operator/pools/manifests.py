@@ -26,7 +26,6 @@ from gryvia.schema.summary import JobSummary
 REQUEST_LABEL = "gryvia.io/request"
 """The name in the job's `status.provisioning`."""
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-_HOSTNAME = "kubernetes.io/hostname"
 _NOBODY = 65534
 _RESTRICTED = {
     "runAsNonRoot": True,
@@ -153,7 +152,7 @@ def _affinity(job: JobSummary, pod_set: SetDemand, record: Provisioning) -> Json
     if demand.topology and demand.topology.required:
         affinity["podAffinity"] = among_themselves(demand.topology.required)
     if pod_set.pod_anti_affinity and record.nodes == len(demand.ranks):
-        affinity["podAntiAffinity"] = among_themselves(_HOSTNAME)
+        affinity["podAntiAffinity"] = among_themselves(names.HOST_NAME_LABEL)
     return affinity
 
 
