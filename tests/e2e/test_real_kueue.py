@@ -29,7 +29,7 @@ from tests.support.kueue import (
     install_crds,
 )
 from tests.support.manifests import budget, gang, guard, job, quota, sh
-from tests.support.spaces import FOREVER, fresh_space, wait_of
+from tests.support.spaces import FOREVER, fresh_space, outcomes, wait_of
 
 BINARY, SOURCE = os.environ.get("KUEUE_BINARY"), os.environ.get("KUEUE_SOURCE")
 pytestmark = pytest.mark.skipif(not BINARY, reason="set KUEUE_BINARY")
@@ -85,10 +85,6 @@ def waits(space, name, words):
 
 def runs(space, name, attempt):
     return space.until(name, "Running", lambda status: status["attempts"][-1]["number"] == attempt)
-
-
-def outcomes(status):
-    return [attempt.get("outcome") for attempt in status["attempts"]]
 
 
 def test_a_job_waits_for_kueues_quota_and_then_runs_and_is_charged(space):

@@ -77,6 +77,11 @@ def pod(name, on, gpus=1, *, namespace="lab", created=0, **fields):
     return Pod(namespace, name, f"uid-{name}", at(created), on, requests, **fields)
 
 
+def gpus_held(books, namespace="lab"):
+    alone = Teams()
+    return books.usage().gpus_of(alone.of(namespace), alone)
+
+
 def ledger(*occupants):
     books = Ledger()
     track = {Pod: books.track_pod, Node: books.track_node, JobSummary: books.track_job}

@@ -18,7 +18,7 @@ from gryvia.scheduling.grid import Floats, Grid, Ints
 from gryvia.scheduling.holdings import Holding
 from gryvia.scheduling.nodes import Node
 from gryvia.scheduling.packing import Packer
-from gryvia.scheduling.stakes import NOTHING_HELD, Assessor, Plan
+from gryvia.scheduling.stakes import Assessor, Plan
 from gryvia.scheduling.tally import loads_in
 from gryvia.scheduling.totals import Owner as Owner
 from gryvia.scheduling.totals import Totals, sum_of
@@ -93,14 +93,6 @@ class Usage:
 
     def gpus_of(self, team: Team, teams: Teams) -> float:
         return self.holding(team, teams).gpus
-
-    @property
-    def gpus_by_namespace(self) -> dict[str, float]:
-        return {
-            namespace: gpus
-            for namespace, held in self._totals.by_namespace.items()
-            if (gpus := (held - self._freed_by_namespace.get(namespace, NOTHING_HELD)).gpus)
-        }
 
     def residents(self) -> Iterator[Resident]:
         for owner, stake in self._totals.stakes.items():

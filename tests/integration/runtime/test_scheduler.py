@@ -7,7 +7,7 @@ from gryvia.scheduling.placement import Placement
 from gryvia.schema.kinds import QUOTA
 from tests.support.loops import running, until
 from tests.support.manifests import quota
-from tests.support.world import waiting
+from tests.support.world import gpus_held, waiting
 
 
 async def test_a_lowered_cap_takes_back_a_placement_unless_it_may_have_been_stored(cluster, kube):
@@ -27,7 +27,7 @@ async def test_a_lowered_cap_takes_back_a_placement_unless_it_may_have_been_stor
 
         assert scheduler.hand_out(stored.uid).verdict == placement
         assert scheduler.hand_out(fresh.uid).verdict is None
-        assert inventory.ledger.usage().gpus_by_namespace == {"lab": 2}
+        assert gpus_held(inventory.ledger) == 2
 
         cluster.api.delete(QUOTA, "team")
         await until(lambda: isinstance(scheduler.hand_out(fresh.uid).verdict, Placement))

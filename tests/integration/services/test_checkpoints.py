@@ -20,6 +20,7 @@ from tests.integration.cli.user import User
 from tests.support.clusters import eventually, running_cluster
 from tests.support.manifests import gang, guard, job
 from tests.support.published import check_stored
+from tests.support.spaces import outcomes
 
 # No site-packages, and so no installed gryvia.
 PYTHON = [sys.executable, "-I", "-S"]
@@ -47,10 +48,6 @@ def progress(space, attempt=1, name="train", check=lambda progress: progress["st
         return {p["attempt"]: p for p in status["checkpoint"]["progress"]}[attempt]
 
     return of(space.until(name, check=lambda status: check(of(status)), timeout=60))
-
-
-def outcomes(status):
-    return [attempt.get("outcome") for attempt in status["attempts"]]
 
 
 def saved_steps(space, attempt):

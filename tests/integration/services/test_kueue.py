@@ -26,7 +26,7 @@ from tests.support.kueue import (
 )
 from tests.support.manifests import gang, job, sh
 from tests.support.people import Person
-from tests.support.spaces import FOREVER, wait_of
+from tests.support.spaces import FOREVER, outcomes, wait_of
 
 pytestmark = pytest.mark.skipif(not KUEUE_CRDS.exists(), reason="needs Kueue's CRDs")
 TELLS_ATTEMPT = sh("echo $GRYVIA_ATTEMPT; exec sleep 600")
@@ -63,10 +63,6 @@ def user(space, current_kueue):
 
 def waits(space, words, name="train"):
     return space.until(name, "Queued", lambda status: words in status["message"])
-
-
-def outcomes(status):
-    return [attempt.get("outcome") for attempt in status["attempts"]]
 
 
 def test_what_is_missing_is_told_until_a_kueue_with_only_v1beta1_admits_it(space):

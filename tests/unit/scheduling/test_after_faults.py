@@ -11,7 +11,7 @@ from gryvia.schema.attempt import Outcome
 from gryvia.schema.node_faults import Fault, NodeFaults, Standing
 from tests.support.manifests import gang
 from tests.support.planning import schedule, victims
-from tests.support.world import at, cluster, ledger, node, pod, running, teams, waiting
+from tests.support.world import at, cluster, gpus_held, ledger, node, pod, running, teams, waiting
 
 ELASTIC = {"gpus": 8, "distributed": gang(4, elastic={"minNodes": 2})}
 
@@ -160,7 +160,7 @@ def test_an_elastic_job_restarts_as_large_as_it_can(names, cap, pods):
     result = schedule([job], cluster(*map(node, names), teams=teams(maxGPUs=cap)), books)[job.uid]
 
     assert len(getattr(result, "nodes", ())) == pods
-    assert books.usage().gpus_by_namespace.get("lab", 0) == 8 * pods
+    assert gpus_held(books) == 8 * pods
 
 
 def test_its_first_start_waits_for_all_its_nodes_and_a_restart_for_the_fewest():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from gryvia.scheduling.grid import GPU
 from gryvia.scheduling.ledger import owner_of
 from gryvia.schema.gpus import Share
-from tests.support.world import cluster, ledger, node, pod, running
+from tests.support.world import cluster, gpus_held, ledger, node, pod, running
 
 JOB = running("train", "a", gpus=4)
 ITS_POD = pod("train-0", "a", 4, job_uid=JOB.uid, attempt=1)
@@ -40,7 +40,7 @@ def test_a_what_if_changes_nothing():
 
     assert free(books, without=[owner_of(JOB)]) == 8
     assert free(books) == 4
-    assert books.usage().gpus_by_namespace == {"lab": 4}
+    assert gpus_held(books) == 4
 
 
 OCCUPANTS = [JOB, ITS_POD, running("other", "b", gpus=2), pod("x", "a", 1), pod("y", "b", 3)]
@@ -61,7 +61,7 @@ def test_the_books_depend_only_on_what_is_there_now(changes):
 
 def figures(books):
     usage = books.usage()
-    return [usage.free(node(name)) for name in "ab"], usage.gpus_by_namespace
+    return [usage.free(node(name)) for name in "ab"], gpus_held(books)
 
 
 def test_a_copy_goes_its_own_way():
@@ -72,8 +72,8 @@ def test_a_copy_goes_its_own_way():
     twin.track_pod(ITS_POD, gone=True)
     books.track_pod(pod("theirs", "a", 1))
 
-    assert (free(twin), twin.usage().gpus_by_namespace) == (8, {})
-    assert (free(books), books.usage().gpus_by_namespace) == (3, {"lab": 5})
+    assert (free(twin), gpus_held(twin)) == (8, 0)
+    assert (free(books), gpus_held(books)) == (3, 5)
 
 
 def test_nodes_can_come_and_go_for_ever():
@@ -95,4 +95,4 @@ def test_a_pod_that_was_bound_with_an_absurd_request_leaves_no_trace():
 
     books.track_pod(absurd, gone=True)
 
-    assert (free(books), books.usage().gpus_by_namespace) == (4, {"lab": 4.25})
+    assert (free(books), gpus_held(books)) == (4, 4.25)
