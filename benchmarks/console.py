@@ -1,6 +1,6 @@
 """How quick the console's list of jobs is, in a small namespace and a large one, side by side.
 
-docs/console.md has the method and the figures.
+docs/figures.md has the method and the figures.
 """
 
 import argparse

@@ -266,8 +266,7 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: '`Scheduled`, `Finished`, or `HandedOver` where a Kueue queue was named
-                        in vain.'
+                      description: Always `Valid`.
                     status:
                       enum:
                       - 'True'

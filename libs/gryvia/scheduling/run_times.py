@@ -3,7 +3,7 @@
 Of a job with a timeout, what is learnt is the share of it that gets used; of one without, the time
 itself. A job that has run for a while is compared only with those that ran longer still, and jobs
 that are running count as having lasted at least so long (Kaplan and Meier's estimator), since
-finished ones alone are the short ones. Reported steps say nothing, as nobody reports the last one.
+finished ones alone are the short ones. The steps that a job reports are not used.
 """
 
 from bisect import bisect_left, bisect_right

@@ -169,9 +169,15 @@ def _type(field: Json) -> str:
         return ", ".join(map(_value, values))
     if field.get("format") == "date-time":
         return "time"
-    kind = str(field.get("type", "quantity")).replace("array", "list")
+    kind = str(field.get("type") or _mixed_type(field)).replace("array", "list")
     bounds = [words.format(field[key]) for key, words in _BOUNDS.items() if key in field]
     return ", ".join([kind, *bounds])
+
+
+def _mixed_type(field: Json) -> str:
+    if field.get("x-kubernetes-preserve-unknown-fields"):
+        return "string, number or boolean"
+    return "quantity" if "pattern" in field else "integer or string"
 
 
 def _value(value: Any) -> str:

@@ -107,13 +107,18 @@ class TemplateSpec(Input):
     parameters: list[Parameter] = Field(default_factory=list, max_length=64)
 
 
+class TemplateCondition(Condition):
+    type: str
+    """Always `Valid`."""
+
+
 class TemplateStatus(Record):
     """Written by the ai-operator."""
 
     observed_generation: int = 0
     instantiated_jobs: int = 0
     """The stored jobs, in all namespaces, that are labelled `gryvia.io/template` with its name."""
-    conditions: list[Condition] = Field(default_factory=list)
+    conditions: list[TemplateCondition] = Field(default_factory=list)
     """`Valid` says whether a job can be made of it."""
 
 

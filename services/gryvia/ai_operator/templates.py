@@ -12,10 +12,9 @@ from gryvia.runtime.queue import WorkQueue
 from gryvia.runtime.tasks import run_together
 from gryvia.schema.base import describe
 from gryvia.schema.job import AIJob
-from gryvia.schema.job_status import Condition
 from gryvia.schema.kinds import TEMPLATE, Json
 from gryvia.schema.names import TEMPLATE_LABEL
-from gryvia.schema.template import VALID, Template, TemplateStatus
+from gryvia.schema.template import VALID, Template, TemplateCondition, TemplateStatus
 from gryvia.schema.words import clipped
 
 COUNT_DELAY_SECONDS = 2.0  # merges a sweep's jobs into a few writes
@@ -60,7 +59,7 @@ class Templates:
                     self._templates.observe(written)
 
 
-def _validity(raw: Json, stored: TemplateStatus) -> Condition:
+def _validity(raw: Json, stored: TemplateStatus) -> TemplateCondition:
     # Only a cluster that has templates pays the memory for the reader of job files.
     from gryvia.formats.parameters.templates import faults_of
 
@@ -69,7 +68,7 @@ def _validity(raw: Json, stored: TemplateStatus) -> Condition:
     except ValidationError as error:
         faults = describe(error)
     unchanged = (it for it in stored.conditions if (it.status == "False") == bool(faults))
-    return Condition(
+    return TemplateCondition(
         type=VALID,
         status="False" if faults else "True",
         reason="Invalid" if faults else VALID,

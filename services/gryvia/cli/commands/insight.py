@@ -69,7 +69,7 @@ def profile(
     output: str,
     **where: str | None,
 ) -> None:
-    """Show how well a job uses its GPUs, what it costs, and what to change."""
+    """Show a job's use of its GPUs, its cost, and what to change."""
     from gryvia.cli.views import profile as views
 
     with options.connect() as client:

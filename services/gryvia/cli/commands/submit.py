@@ -54,7 +54,7 @@ def submit(
     dry_run: bool,
     output: str,
 ) -> None:
-    """Submit the jobs in a file, a job from a template, or a sweep of either.
+    """Submit jobs from a file or a template, or a sweep of either.
 
     Every job is checked before any is stored. With --wait or --logs, the exit code is 3 unless
     every job succeeds, and Ctrl-C leaves the jobs running.
