@@ -16,9 +16,9 @@ import urllib3
 
 from gryvia.access import quota_policy
 from gryvia.client import errors
-from gryvia.client.credentials import Credentials
-from gryvia.client.kubeconfig import START_LOCAL, Context
 from gryvia.client.transport import open_pool, reason_of, root_cause
+from gryvia.kubeconfig.contexts import START_LOCAL, Context
+from gryvia.kubeconfig.credentials import Credentials
 from gryvia.schema.kinds import GROUP, Json, Kind
 
 FIELD_MANAGER = "gryvia"

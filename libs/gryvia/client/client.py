@@ -17,7 +17,6 @@ from gryvia.client.commands import Commands
 from gryvia.client.events import EventReader
 from gryvia.client.gpu_health import read_health
 from gryvia.client.jobs import Job, JobHandle, Manifest
-from gryvia.client.kubeconfig import choose
 from gryvia.client.link import Link
 from gryvia.client.nodes import Capacity, Node, capacity_of, read_nodes
 from gryvia.client.outlooks import Outlooks
@@ -28,6 +27,7 @@ from gryvia.client.sweeps import Sweeps
 from gryvia.client.templates import read_template, read_templates
 from gryvia.insight.health import HealthReport
 from gryvia.insight.profile import Profile
+from gryvia.kubeconfig.contexts import choose
 from gryvia.schema import gpu_types
 from gryvia.schema.events import Event
 from gryvia.schema.job import AIJob

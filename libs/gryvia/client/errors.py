@@ -2,16 +2,11 @@
 
 from collections.abc import Callable
 
+from gryvia.kubeconfig.errors import ConfigError as ConfigError
+from gryvia.kubeconfig.errors import GryviaError as GryviaError
+
 Notify = Callable[[str], None]
 """Receives what is worth telling but is no failure, such as a detour around a bus that is down."""
-
-
-class GryviaError(Exception):
-    """The base of every error that the client raises."""
-
-
-class ConfigError(GryviaError):
-    """No cluster could be chosen, or its settings or credentials are unusable."""
 
 
 class UnavailableError(GryviaError):

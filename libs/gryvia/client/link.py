@@ -9,7 +9,7 @@ from gryvia.client import discovery
 from gryvia.client.api import Api
 from gryvia.client.discovery import BusEndpoint
 from gryvia.client.errors import ConfigError, Notify
-from gryvia.client.kubeconfig import Context
+from gryvia.kubeconfig.contexts import Context
 
 if TYPE_CHECKING:
     from gryvia.client.bus import Bus

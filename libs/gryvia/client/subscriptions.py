@@ -21,7 +21,7 @@ from gryvia.client.bus import REPLY_SECONDS, Bus
 from gryvia.client.bus_connection import user_in
 from gryvia.client.discovery import BusEndpoint
 from gryvia.client.jobs import checked_name
-from gryvia.client.kubeconfig import BUS_VARIABLE
+from gryvia.kubeconfig.contexts import BUS_VARIABLE
 from gryvia.schema import subjects
 from gryvia.schema.budget_events import BudgetEvent
 from gryvia.schema.commands import Refusal

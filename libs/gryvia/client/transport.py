@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 import urllib3
 
-from gryvia.client.credentials import Credentials
 from gryvia.client.errors import ConfigError
-from gryvia.client.kubeconfig import Context
+from gryvia.kubeconfig.contexts import Context
+from gryvia.kubeconfig.credentials import Credentials
 from gryvia.schema.kinds import Json
 
 

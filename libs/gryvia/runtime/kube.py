@@ -1,7 +1,6 @@
 """A small Kubernetes client that speaks raw JSON.
 
-Configuration and credentials come from the official client. Its typed models are left out,
-because decoding them costs some twenty times more than `json.loads`.
+The official one decodes into typed models, which costs some twenty times more than `json.loads`.
 """
 
 import json
@@ -14,16 +13,15 @@ from pathlib import Path
 from typing import Any, Self
 
 import aiohttp
-from kubernetes.aio import config
-from kubernetes.aio.client.configuration import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
 
+from gryvia.kubeconfig.contexts import Context, choose, in_cluster
+from gryvia.kubeconfig.credentials import Credentials
 from gryvia.runtime.metrics import count_api_error
 from gryvia.schema.kinds import NAMESPACE, Json, Kind
 
 REQUEST_SECONDS = 15.0
 WATCH_SECONDS = 60  # also bounds how long a connection that died silently goes unnoticed
-PAGE_SIZE = 500
+PAGE_SIZE = 100  # a page takes ten times its bytes once decoded, and Python keeps that memory
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -37,11 +35,6 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
         self.message = message
-
-    @property
-    def is_namespace_gone(self) -> bool:
-        """Whether a create failed because its namespace is deleted, or is being deleted."""
-        return self.message.startswith('namespaces "') or "is being terminated" in self.message
 
     @staticmethod
     def of(status: int, body: bytes) -> "ApiError":
@@ -106,14 +99,14 @@ class Kube:
     def __init__(
         self,
         session: aiohttp.ClientSession,
-        configuration: Configuration,
+        context: Context,
         manager: str,
         served: Sequence[str] = (),
         write_seconds: Callable[[], float] = lambda: REQUEST_SECONDS,
     ) -> None:
         self._served = tuple(dict.fromkeys(served))
         self._session = session
-        self._configuration = configuration
+        self._context, self._credentials = context, Credentials(context)
         self._manager = manager
         self._write_seconds = write_seconds
         self._count_error: Callable[[int], None] = count_api_error
@@ -125,32 +118,27 @@ class Kube:
         cls, manager: str, kubeconfig: Path | None = None, *, served: Sequence[str] = ()
     ) -> AsyncIterator[Self]:
         """Connect by the given file, else `KUBECONFIG`, else the pod's service account."""
-        configuration = Configuration()
-        path = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-        else:
-            await config.load_kube_config(  # type: ignore[no-untyped-call]
-                path, client_configuration=configuration, persist_config=False
-            )
-        async with _session(manager, RESTClientObject(configuration).ssl_context) as session:
-            yield cls(session, configuration, manager, served)
+        path = kubeconfig or os.environ.get("KUBECONFIG")
+        is_pod = not path and "KUBERNETES_SERVICE_HOST" in os.environ
+        context = in_cluster() if is_pod else choose(kubeconfig=path)
+        async with _session(manager, Credentials(context).tls()) as session:
+            yield cls(session, context, manager, served)
 
     @asynccontextmanager
     async def toward(
         self, server: str, token: str, tls: ssl.SSLContext, server_name: str | None
     ) -> AsyncIterator["Kube"]:
         """Another cluster, under the same fence. Its errors are not counted as this one's."""
-        configuration = Configuration(server, api_key={"BearerToken": f"Bearer {token}"})
-        configuration.tls_server_name = server_name
+        cluster = {"server": server, "tls-server-name": server_name}
+        context = Context(server, cluster, user={"token": token})
         async with _session(self._manager, tls) as session:
-            other = Kube(session, configuration, self._manager, (), self._write_seconds)
+            other = Kube(session, context, self._manager, (), self._write_seconds)
             other._count_error = lambda _status: None
             yield other
 
     def fenced(self, write_seconds: Callable[[], float]) -> "Kube":
         """A view that asks before each write how long it may take. Raising forbids the write."""
-        return Kube(self._session, self._configuration, self._manager, self._served, write_seconds)
+        return Kube(self._session, self._context, self._manager, self._served, write_seconds)
 
     def serves(self, namespace: str) -> bool:
         return not self._served or namespace in self._served
@@ -236,7 +224,9 @@ class Kube:
         """Server-side apply. A `resourceVersion` in the metadata is a precondition."""
         metadata = body["metadata"]
         path = kind.path(metadata.get("namespace"), metadata["name"], subresource)
-        return await self._write("PATCH", path, body, APPLY_PATCH, force="true")
+        # An apply refuses unknown fields anyway. Validation would only parse the body once more.
+        options = {"force": "true", "fieldValidation": "Ignore"}
+        return await self._write("PATCH", path, body, APPLY_PATCH, **options)
 
     async def patch(
         self,
@@ -311,20 +301,18 @@ class Kube:
         data: bytes | None = None,
         content_type: str | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        configuration = self._configuration
-        headers = {"Content-Type": content_type} if content_type else {}
-        # Asked each time, because service-account tokens rotate.
-        if token := await configuration.get_api_key_with_prefix("BearerToken"):
-            headers["Authorization"] = token
+        context, headers = self._context, self._credentials.headers()
+        if content_type:
+            headers.append(("Content-Type", content_type))
         with _transport_errors(self._count_error):
             async with self._session.request(
                 method,
-                configuration.host + path,
+                context.server + path,
                 params={key: value for key, value in params.items() if value},
                 data=data,
                 headers=headers,
-                proxy=configuration.proxy,
-                server_hostname=configuration.tls_server_name,
+                proxy=context.cluster.get("proxy-url"),
+                server_hostname=context.cluster.get("tls-server-name"),
                 timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=5),
             ) as response:
                 if response.status >= HTTPStatus.BAD_REQUEST:

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from aiohttp import hdrs, web
 
-from gryvia.client.kubeconfig import Context
 from gryvia.console.sessions import RefusalError
+from gryvia.kubeconfig.contexts import Context
 
 LINK_SECONDS = 600
 PROXY_SECRET_HEADER = "X-Gryvia-Proxy-Secret"

@@ -10,13 +10,13 @@ from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
 from gryvia.client import ForbiddenError, GryviaError
-from gryvia.client.kubeconfig import Context
 from gryvia.console import origins, problems, rendering
 from gryvia.console.doors import Door, LinkDoor, ProxyDoor, TokenDoor
 from gryvia.console.origins import Origins
 from gryvia.console.rendering import Page
 from gryvia.console.sessions import RefusalError, Session, Sessions
 from gryvia.console.viewer import VIEWER, Viewer
+from gryvia.kubeconfig.contexts import Context
 
 SIGN_IN, SIGN_OUT = "/sign-in", "/sign-out"
 PROBES = ("/healthz", "/readyz")

@@ -5,12 +5,12 @@ import structlog
 from yarl import URL
 
 from gryvia.client import ConfigError
-from gryvia.client.kubeconfig import Context, choose
 from gryvia.console.doors import Door, ProxyDoor, TokenDoor
 from gryvia.console.guard import Guard
 from gryvia.console.origins import Origins
 from gryvia.console.server import serving
 from gryvia.console.settings import ConsoleSettings
+from gryvia.kubeconfig.contexts import Context, choose
 from gryvia.runtime.service import run_program, stop_signal
 from gryvia.runtime.settings import SettingsError
 

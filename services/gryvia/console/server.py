@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from gryvia.client.kubeconfig import Context
 from gryvia.console.app import make_app
 from gryvia.console.doors import LinkDoor
 from gryvia.console.guard import SIGN_IN, Guard
 from gryvia.console.origins import Origins
 from gryvia.console.viewer import Viewer
+from gryvia.kubeconfig.contexts import Context
 
 HOST = "127.0.0.1"
 THREADS = 64

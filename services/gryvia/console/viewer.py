@@ -17,8 +17,8 @@ from gryvia.access.credentials import TEAM_SECRET
 from gryvia.client import Client, ForbiddenError
 from gryvia.client.bus import Bus
 from gryvia.client.doctor.rights import OWN_REVIEW
-from gryvia.client.kubeconfig import Context
 from gryvia.client.link import Link
+from gryvia.kubeconfig.contexts import Context
 from gryvia.schema.kinds import AI_JOB, SECRET, SELF_REVIEW, Kind
 
 REQUEST_SECONDS = 15

@@ -8,7 +8,7 @@ from dataclasses import asdict
 import yaml
 
 from gryvia.client import ConfigError
-from gryvia.client.kubeconfig import BUS_VARIABLE, choose
+from gryvia.kubeconfig.contexts import BUS_VARIABLE, choose
 from gryvia.local.cluster import ComponentStatus
 from gryvia.local.state import State
 from gryvia.schema.words import count

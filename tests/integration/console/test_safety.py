@@ -8,9 +8,9 @@ import pytest
 
 from gryvia.access import roles
 from gryvia.client import Client, ForbiddenError
-from gryvia.client.kubeconfig import choose
 from gryvia.console.pods import files
 from gryvia.console.viewer import Viewer
+from gryvia.kubeconfig.contexts import choose
 from tests.integration.console.conftest import PUBLIC_URL
 from tests.support.clusters import eventually
 from tests.support.consoles import PATIENCE, Member, Visitor, may_list_jobs, team_console

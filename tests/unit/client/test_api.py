@@ -5,7 +5,7 @@ import pytest
 
 from gryvia.client import UnavailableError
 from gryvia.client.api import Api
-from gryvia.client.kubeconfig import Context
+from gryvia.kubeconfig.contexts import Context
 
 
 class Cutting(BaseHTTPRequestHandler):

@@ -5,11 +5,12 @@ import pytest
 import yaml
 from urllib3.util import parse_url
 
-from gryvia.client import ConfigError, kubeconfig
+from gryvia.client import ConfigError
 from gryvia.client.bus_connection import address
-from gryvia.client.credentials import Credentials
-from gryvia.client.kubeconfig import Context, choose
 from gryvia.client.transport import proxy_for
+from gryvia.kubeconfig import contexts
+from gryvia.kubeconfig.contexts import Context, choose
+from gryvia.kubeconfig.credentials import Credentials
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,7 @@ def test_the_order_in_which_a_cluster_is_found(tmp_path, monkeypatch):
     with pytest.raises(ConfigError, match="gryvia local up"):
         choose()
 
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setattr(contexts, "SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "6443")
     (tmp_path / "namespace").write_text("vision\n")

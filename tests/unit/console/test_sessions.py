@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from gryvia.client.kubeconfig import Context
 from gryvia.console import sessions as limits
 from gryvia.console.doors import LINK_SECONDS, LinkDoor
 from gryvia.console.sessions import RefusalError, Sessions
 from gryvia.console.viewer import Viewer
+from gryvia.kubeconfig.contexts import Context
 
 CONTEXT = Context("test", {"server": "https://cluster.invalid"}, {})
 

@@ -26,8 +26,8 @@ def console(port: int, no_browser: bool) -> None:
     """Open the web console with your own rights, until Ctrl-C."""
     from gryvia.client import GryviaError
     from gryvia.client.jobs import checked_name
-    from gryvia.client.kubeconfig import choose
     from gryvia.console.server import serve_locally
+    from gryvia.kubeconfig.contexts import choose
 
     shown: set[str] = set()
 

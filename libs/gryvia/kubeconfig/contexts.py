@@ -1,6 +1,7 @@
 """Chooses the cluster as kubectl does.
 
-The official client is not used for this, because importing it takes longer than a whole command.
+The official client is not used for this, because importing it takes longer than a whole command,
+and 10 MiB of each service.
 """
 
 import os
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from gryvia.client.errors import ConfigError
+from gryvia.kubeconfig.errors import ConfigError
 from gryvia.schema.kinds import Json
 from gryvia.schema.names import BUS_EXTENSION
 
@@ -97,7 +98,7 @@ def choose(name: str | None = None, kubeconfig: str | os.PathLike[str] | None = 
         if (merged := _merge(files)).contexts:
             return _select(name, files, merged)
     if not name and "KUBERNETES_SERVICE_HOST" in os.environ and _existing([SERVICE_ACCOUNT]):
-        return _in_cluster()
+        return in_cluster()
     raise ConfigError(
         "there is no kubeconfig and no local cluster."
         " Start one with `gryvia local up`, or set KUBECONFIG."
@@ -170,7 +171,7 @@ def _bus_of(context: Json) -> str | None:
     return None
 
 
-def _in_cluster() -> Context:
+def in_cluster() -> Context:
     host = os.environ["KUBERNETES_SERVICE_HOST"]
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     namespace = SERVICE_ACCOUNT / "namespace"

@@ -11,8 +11,8 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from gryvia.client.errors import ConfigError
-from gryvia.client.kubeconfig import Context
+from gryvia.kubeconfig.contexts import Context
+from gryvia.kubeconfig.errors import ConfigError
 from gryvia.schema.kinds import Json
 
 PLUGIN_SECONDS = 300  # long enough to log in through a browser
