@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Protocol
 
 from prometheus_client import Metric
@@ -15,6 +16,8 @@ from gryvia.schema.events import CloudEvent, JobRef, SliceName, event_id, make_e
 from gryvia.schema.history import Entry, Slice
 from gryvia.schema.summary import JobSummary
 
+CLOCK_SKEW = timedelta(seconds=5)
+
 
 class Source(Protocol):
     """Makes events of the entries in its history."""
@@ -24,7 +27,7 @@ class Source(Protocol):
     def event_of(self, entry: Entry) -> CloudEvent: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _JobSlice:
     job: JobRef
     name: SliceName
@@ -40,7 +43,7 @@ class _JobSlice:
         return make_event(self.job, self.name, entry, self.state)
 
 
-@dataclass
+@dataclass(slots=True)
 class _Log:
     source: Source
     history: Sequence[Entry]
@@ -70,7 +73,8 @@ class Outbox:
         self._name = name
         self._on_flushed = on_flushed
         self._logs: dict[str, _Log] = {}
-        self._queue = WorkQueue("outbox", self._flush, workers=16, retry=Backoff(0.1, 5))
+        self._began = clock.now()
+        self._queue = WorkQueue("outbox", self._flush, workers=64, retry=Backoff(0.1, 5))
         bus.listen(self._doubt_stream)
 
     def offer(self, job: JobRef, history: Sequence[Entry], state: JobSummary | Slice) -> None:
@@ -80,10 +84,13 @@ class Outbox:
     def offer_from(self, source: Source, uid: str, history: Sequence[Entry]) -> None:
         if not history:
             return
-        log = self._logs.setdefault(uid, _Log(source, history))
+        if not (log := self._logs.get(uid)):
+            # No earlier leader can have published what happened in this term.
+            is_new = history[0].time > self._began + CLOCK_SKEW
+            log = self._logs[uid] = _Log(source, history, 0 if is_new else None)
         log.source, log.history = source, history
         if not log.is_flushed:
-            self._queue.add(uid)
+            self._queue.add(uid, can_wait=history[-1].time < self._began - CLOCK_SKEW)
 
     def is_flushed(self, uid: str) -> bool:
         return uid not in self._logs or self._logs[uid].is_flushed
@@ -107,7 +114,7 @@ class Outbox:
         for uid, log in self._logs.items():
             if log.published is not None:
                 log.published_before_doubt, log.published = log.published, None
-            self._queue.add(uid)
+            self._queue.add(uid, can_wait=not log.unpublished)
 
     async def _flush(self, uid: str) -> None:
         await self._bus.up.wait()

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from itertools import count
+from typing import Generic, NamedTuple, TypeVar
 
 import structlog
 
@@ -16,6 +17,11 @@ K = TypeVar("K", bound=Hashable)
 log = structlog.get_logger()
 
 RETRY = Backoff(first=0.05, longest=10.0)
+
+
+class Place(NamedTuple):
+    can_wait: bool
+    arrival: int
 
 
 class WorkQueue(Generic[K]):
@@ -33,17 +39,19 @@ class WorkQueue(Generic[K]):
         self._work = work
         self._workers = workers
         self._retry = retry
-        self._ready: asyncio.Queue[K] = asyncio.Queue()
-        self._wanted: set[K] = set()
+        self._ready: asyncio.PriorityQueue[tuple[Place, K]] = asyncio.PriorityQueue()
+        self._wanted: dict[K, Place] = {}
+        self._arrivals = count()
         self._running: set[K] = set()
         self._failures: dict[K, int] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
 
-    def add(self, key: K) -> None:
-        if key not in self._wanted:
-            self._wanted.add(key)
+    def add(self, key: K, *, can_wait: bool = False) -> None:
+        """A key that `can_wait` is worked on when no other is wanted."""
+        if key not in self._wanted or (self._wanted[key].can_wait and not can_wait):
+            self._wanted[key] = Place(can_wait, next(self._arrivals))
             if key not in self._running:
-                self._ready.put_nowait(key)
+                self._ready.put_nowait((self._wanted[key], key))
 
     def add_after(self, key: K, seconds: float) -> None:
         """Add the key later, unless it is worked on before then or has an earlier timer."""
@@ -66,14 +74,16 @@ class WorkQueue(Generic[K]):
 
     async def _serve(self) -> None:
         while True:
-            key = await self._ready.get()
-            self._wanted.discard(key)
+            place, key = await self._ready.get()
+            if self._wanted.get(key) != place:  # it has moved up since
+                continue
+            del self._wanted[key]
             self._running.add(key)
             self._cancel_timer(key)
             await self._attempt(key)
             self._running.discard(key)
             if key in self._wanted:
-                self._ready.put_nowait(key)
+                self._ready.put_nowait((self._wanted[key], key))
             await asyncio.sleep(0)  # work that never waits must not starve the lease's renewal
 
     async def _attempt(self, key: K) -> None:

@@ -12,12 +12,14 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from selectors import BaseSelector
 from typing import Generic, Protocol, TypeVar
 
 import structlog
-from kubernetes.aio.config import ConfigException
 
+from gryvia.kubeconfig.errors import ConfigError
 from gryvia.runtime import metrics
+from gryvia.runtime.batching import BatchingSelector
 from gryvia.runtime.bus import Bus, BusError
 from gryvia.runtime.kube import Kube
 from gryvia.runtime.leader import Lease, LeaseLostError
@@ -49,18 +51,28 @@ class Controller(Protocol):
 
 def serve(service: Service, settings: type[C], build: Callable[[Context, C], Controller]) -> None:
     """A service's whole `main`."""
-    run_program(service, settings, lambda chosen: _Process(service, chosen, build).run())
+    selector = BatchingSelector()
+
+    async def run(chosen: C) -> None:
+        process = _Process(service, chosen, build)
+        selector.may_batch = process.is_at_work  # reading the cluster takes many round trips
+        await process.run()
+
+    run_program(service, settings, run, selector)
 
 
-def run_program(name: str, settings: type[P], run: Callable[[P], Work]) -> None:
+def run_program(
+    name: str, settings: type[P], run: Callable[[P], Work], selector: BaseSelector | None = None
+) -> None:
     """Reads the settings, runs, and turns any failure into a log line and an exit code."""
     _spare_the_collector()
     configure_logging(name)
     try:
         chosen = settings.from_environment(os.environ)
         configure_logging(name, chosen.log_level)
-        asyncio.run(run(chosen))
-    except (SettingsError, ConfigException, OSError) as error:
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner:
+            runner.run(run(chosen))
+    except (SettingsError, ConfigError, OSError) as error:
         log.error("cannot start", error=str(error))
         sys.exit(2)
     except Exception:
@@ -99,6 +111,9 @@ class _Process(Generic[C]):
         self._settings = settings
         self._build = build
         self._term: tuple[Context, Controller] | None = None
+
+    def is_at_work(self) -> bool:
+        return self._term is not None and self._term[1].is_ready
 
     async def run(self) -> None:
         settings, stop = self._settings, stop_signal()

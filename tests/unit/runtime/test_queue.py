@@ -37,6 +37,25 @@ async def test_duplicates_merge_and_a_key_added_while_it_runs_runs_again_afterwa
     assert calls == ["begin", "end", "begin", "end"]
 
 
+async def test_keys_that_can_wait_go_last_and_move_up_when_they_no_longer_can():
+    calls, done = [], asyncio.Event()
+
+    async def work(key):
+        calls.append(key)
+        if key == "last":
+            done.set()
+
+    queue = WorkQueue("test", work, workers=1)
+    for key in ("patient", "moved up", "last"):
+        queue.add(key, can_wait=True)
+    queue.add("urgent")
+    queue.add("urgent", can_wait=True)
+    queue.add("moved up")
+    await work_until(queue, done)
+
+    assert calls == ["urgent", "moved up", "patient", "last"]
+
+
 async def test_a_key_that_keeps_failing_is_retried_and_holds_up_no_other():
     calls, done = Counter(), asyncio.Event()
 
