@@ -15,11 +15,14 @@ from gryvia.ai_operator.hearing import Hearing
 from gryvia.ai_operator.kube_events import KubeEvents
 from gryvia.ai_operator.kueue.seam import Kueue
 from gryvia.ai_operator.lifecycle.decide import decide
+from gryvia.ai_operator.lifecycle.draft import Plan
 from gryvia.ai_operator.lifecycle.facts import Facts
 from gryvia.ai_operator.lifecycle.removed import last_word
+from gryvia.ai_operator.lifecycle.reports import only_reports
 from gryvia.ai_operator.lifecycle.waiting import could_use_room
 from gryvia.ai_operator.metrics.exporter import Exporter
 from gryvia.ai_operator.pools.controller import Pools
+from gryvia.ai_operator.reporter import Reporter
 from gryvia.ai_operator.scheduler import Bid, Scheduler
 from gryvia.ai_operator.settings import OperatorSettings
 from gryvia.ai_operator.stored import Stored, read_job
@@ -51,6 +54,7 @@ from gryvia.schema.summary import JobSummary
 log = structlog.get_logger()
 
 WORKERS = 32
+IN_CASE_IT_FAILS_SECONDS = 1.0
 DELETION_WAITS = "Deleted. The object stays until NATS is back and has its last events."
 
 
@@ -59,6 +63,9 @@ class AIOperator:
         self._kube, self._bus, self._settings = context.kube, context.bus, settings
         self._is_working = False
         self._queue = WorkQueue("jobs", self._reconcile, workers=WORKERS)
+        self._reporter = Reporter(context.kube, self._report)
+        self._being_replaced: set[str] = set()
+        """The versions of jobs over which a status is being written."""
         self._jobs: Cache[Stored] = Cache(context.kube, AI_JOB, self._read)
         self._scheduler = Scheduler(context, self._queue.add)
         self._hearing = Hearing(context, settings, self._jobs.__contains__, self._reconsider)
@@ -89,7 +96,7 @@ class AIOperator:
         return self._is_working and self._desk.is_open
 
     async def run(self) -> None:
-        parts = (self._jobs, self._outbox, self._desk, self._subscriptions, self._copy_pods)
+        parts = (self._jobs, self._desk, self._subscriptions, self._copy_pods)
         await run_together(*(part.run() for part in parts), self._observe())
 
     async def _observe(self) -> None:
@@ -102,9 +109,11 @@ class AIOperator:
         await self._sightings.synced()
         await self._hearing.guards.synced.wait()
         self._is_working = True
-        parts = (self._scheduler, self._queue, self._kube_events, self._faults, self._exporter)
+        parts = (self._scheduler, self._queue, self._reporter, self._kube_events, self._faults)
         others = (self._pools, self._heirlooms, self._templates, self._gpu_nodes, self._colonies)
-        await run_together(*(part.run() for part in (*parts, *others)))
+        await run_together(
+            *(part.run() for part in (*parts, self._outbox, self._exporter, *others))
+        )
 
     def _read(self, raw: Json) -> Stored:
         return self._kueue.claim(read_job(raw, self._jobs.get(raw["metadata"]["uid"])))
@@ -136,7 +145,7 @@ class AIOperator:
             self._outbox.forget(job.uid)
             self._hearing.forget(job.uid)
         else:
-            self._reconsider(job.uid)
+            self._reconsider(job.uid, among_all=not self._is_working)
 
     def _on_published(self, uid: str) -> None:
         if (stored := self._jobs.get(uid)) and stored.job.is_deleting:
@@ -144,13 +153,13 @@ class AIOperator:
 
     def _reconsider_all(self) -> None:
         for uid in self._jobs:
-            self._reconsider(uid)
+            self._reconsider(uid, among_all=True)
 
-    def _reconsider(self, uid: str) -> None:
+    def _reconsider(self, uid: str, *, among_all: bool = False) -> None:
         # The bid is renewed here and not in the queue, so that a pass sees all rivals at once.
         if stored := self._jobs.get(uid):
             self._bid(stored, clock.now())
-        self._queue.add(uid)
+            self._queue.add(uid, can_wait=among_all and not stored.summary.active_attempt)
 
     def _bid(self, stored: Stored, now: datetime) -> None:
         job, decisions = stored.job, self._hearing.decisions(stored.job, now)
@@ -215,7 +224,7 @@ class AIOperator:
         else:
             await self._kube.delete(AI_JOB, job.namespace, job.name, uid=job.uid)
 
-    async def _step(self, stored: Stored) -> None:
+    def _plan(self, stored: Stored) -> tuple[Facts, Plan]:
         job, now = stored.job, clock.now()
         self._bid(stored, now)  # time alone may have changed it
         facts = self._kueue.inform(stored, self._facts(stored, now))
@@ -223,12 +232,28 @@ class AIOperator:
         plan = self._pools.around(stored, facts, lambda it: decide_on(job, it, self._settings))
         if plan.wake_at:
             self._queue.add_after(job.uid, (plan.wake_at - now).total_seconds())
+        return facts, plan
+
+    async def _step(self, stored: Stored) -> None:
+        job = stored.job
+        facts, plan = self._plan(stored)
         if plan.status != job.status:
-            # The stored result queues the job again, and is acted on then.
-            if await self._commit(job, plan.status):
-                await self._kube_events.note(job, plan.status)
-        elif (again := await self._act(stored, facts)) is not None:
+            if job.placed_by or not only_reports(job.status, plan.status):
+                # The stored result queues the job again, and is acted on then.
+                await self._commit(job, plan.status)
+                return
+            self._reporter.request(job.uid)
+        if (again := await self._act(stored, facts)) is not None:
             self._queue.add_after(job.uid, again)
+
+    async def _report(self, uid: str) -> None:
+        """Store what there is to report by now. Anything more is `_step`'s to store."""
+        if (stored := self._jobs.get(uid)) and not stored.job.status.phase.is_final:
+            job, (_, plan) = stored.job, self._plan(stored)
+            if not only_reports(job.status, plan.status):
+                self._queue.add(uid)
+            elif plan.status != job.status:
+                await self._commit(job, plan.status)
 
     async def _act(self, stored: Stored, facts: Facts) -> float | None:
         job = stored.job
@@ -237,19 +262,25 @@ class AIOperator:
         attempt = job.status.active_attempt
         return await self._executor.carry_out(job, attempt, facts) if attempt else None
 
-    async def _commit(self, job: AIJob, status: JobStatus) -> bool:
-        """False if the job has changed meanwhile. The watch then brings it back."""
+    async def _commit(self, job: AIJob, status: JobStatus) -> None:
+        """If the job has changed meanwhile, nothing is stored, and the watch brings it back."""
+        if (version := job.metadata.resource_version) in self._being_replaced:
+            self._queue.add_after(job.uid, IN_CASE_IT_FAILS_SECONDS)
+            return
         own = status.model_dump(mode="json", exclude_none=True, exclude={*map(str, SliceName)})
+        self._being_replaced.add(version)
         try:
-            raw = await apply_status(self._kube, JobRef.of(job), own, job.metadata.resource_version)
+            raw = await apply_status(self._kube, JobRef.of(job), own, version)
         except (ConflictError, NotFoundError):
-            return False
+            return
+        finally:
+            self._being_replaced.remove(version)
         self._jobs.observe(raw)
         self._exporter.note(job, status)
+        self._kube_events.note(job, status)
         if job.status.active_attempt and not status.active_attempt:
             self._faults.note(job.model_copy(update={"status": status}))
         log.info("job", namespace=job.namespace, job=job.name, phase=status.phase, wait=status.wait)
-        return True
 
     async def _let_go(self, job: AIJob) -> None:
         """A deleted job's object goes once its last events are safe, and no job needs it."""

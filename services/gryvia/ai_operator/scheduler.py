@@ -7,7 +7,7 @@ contains it or has made it impossible.
 
 import asyncio
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -72,8 +72,12 @@ class Supplier(Protocol):
         """After it: ask for more. Returns when it needs another pass, if it does."""
 
 
+class Wake(Protocol):
+    def __call__(self, uid: str, /, *, can_wait: bool = False) -> None: ...
+
+
 class Scheduler:
-    def __init__(self, context: Context, wake: Callable[[str], None]) -> None:
+    def __init__(self, context: Context, wake: Wake) -> None:
         self.inventory = Inventory(context, self.request_pass, self.wake_residents)
         self.supplier: Supplier | None = None
         self._planner = Planner(self.inventory.ledger, context.settings.policy)
@@ -196,8 +200,8 @@ class Scheduler:
         if self.supplier and (due := self.supplier.order(planner, moment)):
             self._passes.add_after(None, (due - moment.now).total_seconds())
         if self._reasons.is_behind:
-            self._passes.add(None)
-        elif len(planner.line):
+            self._passes.add_after(None, self._reasons.seconds_to_rest)
+        if len(planner.line):
             again = min(filter(None, [planner.reservations.next_grant, moment.now + FRESH_LOOK]))
             self._passes.add_after(None, (again - moment.now).total_seconds())
         await asyncio.sleep(time.perf_counter() - began)  # passes take half the time at most
@@ -205,7 +209,8 @@ class Scheduler:
     def _tell(self, uid: str, verdict: Verdict, now: datetime) -> None:
         if verdict != (case := self._cases[uid]).verdict:
             case.verdict, case.verdict_since = verdict, now
-            self._wake(uid)
+            is_reworded = isinstance(verdict, Blocked) and verdict.reason is case.bid.job.wait
+            self._wake(uid, can_wait=is_reworded)
 
     def _weigh(self, bid: Bid, moment: Moment) -> Hold | str:
         """Check a nomination against this view, and hold the room if it stands."""
