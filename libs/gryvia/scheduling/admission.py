@@ -1,5 +1,6 @@
 """Which of a team's waiting jobs may run now."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,8 +25,9 @@ class Ruling:
 
 
 def held_by(jobs: Iterable[JobSummary]) -> Holding:
-    attempts = (attempt for job in jobs if (attempt := job.active_attempt))
-    return sum((Holding.of(attempt.gpus, attempt.gpu_type) for attempt in attempts), _NOTHING)
+    sizes = Counter((it.gpus, it.gpu_type) for job in jobs if (it := job.active_attempt))
+    alike = (Holding.of(gpus * jobs, gpu_type, jobs) for (gpus, gpu_type), jobs in sizes.items())
+    return sum(alike, _NOTHING)
 
 
 def admit(

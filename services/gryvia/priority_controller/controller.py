@@ -11,6 +11,7 @@ from gryvia.priority_controller.enquiries import Enquiries
 from gryvia.runtime import clock
 from gryvia.runtime.follower import JobFollower
 from gryvia.runtime.inventory import Inventory
+from gryvia.runtime.pace import Pace
 from gryvia.runtime.queue import WorkQueue
 from gryvia.runtime.service import Context
 from gryvia.runtime.tasks import run_together
@@ -29,11 +30,14 @@ PAUSE_BETWEEN_NOMINATIONS = timedelta(seconds=3)
 """For one job, so that two views that disagree cannot trade plans and refusals at full speed."""
 PAUSE_BETWEEN_PASSES = 0.05
 SECONDS_A_PASS = 0.25
+SHARE_OF_TIME = 0.05
+"""For the passes that find no victim."""
 
 
 class PriorityController:
     def __init__(self, context: Context) -> None:
         self._passes = WorkQueue("nominations", self._look_for_victims, workers=1)
+        self._pace = Pace(SHARE_OF_TIME)
         self._inventory = Inventory(context, self._request_pass)
         self._planner = Planner(self._inventory.ledger, context.settings.policy)
         """It mirrors the ai-operator's, and decides nothing."""
@@ -67,17 +71,19 @@ class PriorityController:
             self._passes.add(None)
 
     async def _look_for_victims(self, _key: None) -> None:
+        await self._pace.rest()
         await self._inventory.synced()
         await self._follower.current.wait()
-        began = time.perf_counter()
-        plans = self._plans()
-        spent = time.perf_counter() - began
+        with self._pace.working():
+            plans = self._plans()
         # No event tells of a checkpoint, so the choice among like victims rests on old news.
         if rivals := {rival.job.uid for plan in plans for rival in plan.rivals}:
             await asyncio.gather(*map(self._follower.refresh, rivals))
             plans = self._plans()
         await asyncio.gather(*map(self._nominate, plans))
-        await asyncio.sleep(max(spent, PAUSE_BETWEEN_PASSES))
+        if plans:
+            self._pace.forgive()
+        await asyncio.sleep(PAUSE_BETWEEN_PASSES)
 
     def _plans(self) -> list[Preemption]:
         moment = self._inventory.moment()

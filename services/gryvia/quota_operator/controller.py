@@ -1,7 +1,6 @@
 """Answers each waiting job with a ticket, one team at a time."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -18,6 +17,7 @@ from gryvia.runtime.cache import Cache
 from gryvia.runtime.follower import JobFollower
 from gryvia.runtime.kube import NotFoundError
 from gryvia.runtime.metrics import exporting
+from gryvia.runtime.pace import Pace
 from gryvia.runtime.queue import WorkQueue
 from gryvia.runtime.service import Context
 from gryvia.runtime.settings import Settings
@@ -34,8 +34,7 @@ from gryvia.schema.team import TeamKey
 
 WRITES_AT_ONCE = 16
 STATUS_DELAY_SECONDS = 1.0  # merges a burst of changes into one write
-SHARE_OF_TIME = 0.1
-"""The most that ruling on one team takes. The longer its line, the more news each pass gets."""
+SHARE_OF_TIME = 0.02
 REWORDED = 10
 """How many at the head of a team's queue are told when only the reason for their wait changes."""
 
@@ -47,7 +46,7 @@ class QuotaOperator:
         self._teams = Teams()
         self._reworded: set[TeamKey] = set()
         """The teams whose whole queue has been told of the quotas as they are now."""
-        self._rests_until: dict[TeamKey, float] = {}
+        self._pace = Pace(SHARE_OF_TIME)
         self._live: dict[str, dict[str, JobSummary]] = defaultdict(dict)
         """By namespace and uid, the jobs that wait or hold GPUs."""
         self._follower = JobFollower(context, SliceName.QUOTA, QuotaSlice, self._on_job)
@@ -140,18 +139,10 @@ class QuotaOperator:
         await self._until_ready()
 
     async def _admit(self, key: TeamKey) -> None:
+        await self._pace.rest()
         await self._until_ready()
-        began, cpu = time.monotonic(), time.process_time()
-        if (pause := self._rests_until.get(key, began) - began) > 0:
-            self._admissions.add_after(key, pause)
-            return
-        jobs = {job.uid: job for job in self._jobs_of(key)}
-        tickets = {uid: ticket for uid, job in jobs.items() if (ticket := self._ticket(job))}
-        decisions = {uid: ticket.decision for uid, ticket in tickets.items()}
-        rulings = self._rulings(list(jobs.values()), decisions, self._foreign(key))
-        news = _news(rulings, tickets, REWORDED if key in self._reworded else len(rulings))
-        changed = [(jobs[uid], rulings[uid]) for uid in news]
-        self._rests_until[key] = began + (time.process_time() - cpu) / SHARE_OF_TIME
+        with self._pace.working():
+            changed = self._changes(key)
         self._reworded.add(key)
         for uid, quota in self._quotas.items():
             if (quota.spec.team, True) == key:
@@ -165,6 +156,14 @@ class QuotaOperator:
         if error := next(filter(None, results), None):
             self._reworded.discard(key)
             raise error
+
+    def _changes(self, key: TeamKey) -> list[tuple[JobSummary, Ruling]]:
+        jobs = {job.uid: job for job in self._jobs_of(key)}
+        tickets = {uid: ticket for uid, job in jobs.items() if (ticket := self._ticket(job))}
+        decisions = {uid: ticket.decision for uid, ticket in tickets.items()}
+        rulings = self._rulings(list(jobs.values()), decisions, self._foreign(key))
+        news = _news(rulings, tickets, REWORDED if key in self._reworded else len(rulings))
+        return [(jobs[uid], rulings[uid]) for uid in news]
 
     def _rulings(
         self, jobs: list[JobSummary], tickets: dict[str, Admission], foreign: Holding
