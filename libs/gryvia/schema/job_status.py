@@ -73,6 +73,7 @@ class Wait(StrEnum):
         return self in _BLOCKED
 
 
+_WAITS = {wait.value: wait for wait in Wait}
 _BLOCKED = frozenset(
     {
         Wait.AWAITING_GUARD,
@@ -188,7 +189,7 @@ class JobStatus(Slice):
     @property
     def wait(self) -> Wait | None:
         scheduled = self.condition(SCHEDULED)
-        return next((wait for wait in Wait if scheduled and wait == scheduled.reason), None)
+        return _WAITS.get(scheduled.reason) if scheduled else None
 
     @property
     def notice(self) -> str | None:

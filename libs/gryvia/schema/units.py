@@ -28,6 +28,7 @@ def parse_quantity(quantity: str | int) -> Decimal:
     return Decimal(number) * _FACTORS[suffix] if suffix in _FACTORS else Decimal(number + suffix)
 
 
+@lru_cache(maxsize=1024)
 def seconds_in(duration: str) -> int:
     """Whole seconds, rounded up."""
     if not re.fullmatch(DURATION_PATTERN, duration):

@@ -22,8 +22,12 @@ class Stored:
 
 
 def read_job(raw: Json, known: Stored | None = None) -> Stored:
+    """Until the job is edited, the spec and the demand that are `known` of it serve again."""
+    generation = raw["metadata"].get("generation", 1)
+    if known and (known.problem or known.job.metadata.generation != generation):
+        known = None
     try:
-        job = AIJob.model_validate(raw)
+        job = AIJob.model_validate(raw | {"spec": known.job.spec} if known else raw)
     except ValidationError as error:
         if any(raw.get("status", {}).get(key) for key in ("attempts", "colony")):
             raise  # its pods are left alone, and counted like anyone's
@@ -31,6 +35,5 @@ def read_job(raw: Json, known: Stored | None = None) -> Stored:
         job = AIJob.model_validate(raw | {"spec": _EMPTY_SPEC})
         summary = JobSummary.of(job).model_copy(update={"wants_to_run": False})
         return Stored(job, summary, describe(error))
-    is_unedited = known and known.job.metadata.generation == job.metadata.generation
-    summary = JobSummary.of(job, known.summary.demand if known and is_unedited else None)
+    summary = JobSummary.of(job, known.summary.demand if known else None)
     return Stored(compact(job), compact_summary(summary))
