@@ -12,7 +12,7 @@ from gryvia.runtime import clock
 from gryvia.runtime.backoff import Backoff
 from gryvia.runtime.kube import ApiError
 from gryvia.runtime.service import Context
-from gryvia.runtime.tasks import wait_at_most
+from gryvia.runtime.tasks import run_together, wait_at_most
 from gryvia.scheduling.usage_history import Reading, UsageHistory
 from gryvia.schema.cost import UsageRecord
 from gryvia.schema.kinds import USAGE_RECORD, Json
@@ -22,6 +22,9 @@ log = structlog.get_logger()
 
 RECORDS_LAG = timedelta(hours=2)
 """By then even a running attempt's time is in its record."""
+NEWS_LAG = timedelta(minutes=10)
+"""An attempt that is first heard of later than this counts from the next reading."""
+FOLD_EVERY_SECONDS = 60
 REREAD = timedelta(hours=6)
 PATIENCE_SECONDS = 5
 RETRY = Backoff(first=1.0, longest=300.0)
@@ -51,6 +54,14 @@ class Shares:
         self._is_known.set()
 
     async def run(self) -> None:
+        await run_together(self._keep_reading(), self._keep_folding())
+
+    async def _keep_folding(self) -> None:
+        while True:
+            await asyncio.sleep(FOLD_EVERY_SECONDS)
+            self.history.fold(clock.now() - NEWS_LAG)
+
+    async def _keep_reading(self) -> None:
         failures = 0
         while True:
             try:

@@ -2,7 +2,8 @@
 
 All that was used before a horizon is one faded sum for each namespace and GPU type, taken from the
 records. What came after it is kept by attempt, whether the job told of it or its record, so
-whatever is told twice counts once. Teams and prices are applied last, as they are now.
+whatever is told twice counts once. Those that ended a while ago are folded into a second sum, so
+that finished jobs take no memory. Teams and prices are applied last, as they are now.
 """
 
 from collections import defaultdict
@@ -49,6 +50,13 @@ class Stint(NamedTuple):
         end = max((run.end for run in runs), default=start)
         return cls.spread(pool, attempt.gpu_seconds / 3600, start, end)._replace(is_final=True)
 
+    def faded(self, fading: Fading, since: datetime, until: datetime) -> float:
+        """Its GPU-hours between these times, as far as they count at the second."""
+        start, end = max(self.start, since), min(self.end or until, until)
+        if end <= start:
+            return 0
+        return self.gpus * fading.hours(end - start) * fading.left(until - end)
+
 
 class Reading:
     """One pass over the usage records, which keeps a single number of each old one."""
@@ -67,7 +75,8 @@ class Reading:
         parts: list[Span] | list[UsageSpec] = (usage.roll_up and usage.spans) or [usage]
         stints = (Stint.spread(pool, float(it.gpu_hours), it.start, it.end) for it in parts)
         hours = self._hours[pool]
-        hours[name] = max(sum(map(self._before_horizon, stints)), hours.get(name, 0))
+        faded = sum(it.faded(self._fading, it.start, self.horizon) for it in stints)
+        hours[name] = max(faded, hours.get(name, 0))
         if usage.roll_up:
             self._replaced.update((origin, each) for each in usage.roll_up.replaced)
         elif usage.end > self.horizon:
@@ -80,13 +89,6 @@ class Reading:
             for pool, hours in self._hours.items()
         }
 
-    def _before_horizon(self, stint: Stint) -> float:
-        end = min(stint.end or self.horizon, self.horizon)
-        if end <= stint.start:
-            return 0
-        fading = self._fading
-        return stint.gpus * fading.hours(end - stint.start) * fading.left(self.horizon - end)
-
 
 class UsageHistory:
     def __init__(self, half_life: timedelta, now: datetime, horizon: datetime) -> None:
@@ -94,6 +96,8 @@ class UsageHistory:
         self._began = now
         self._horizon = horizon
         self._settled: dict[Pool, float] = {}
+        self._folded: dict[Pool, float] = {}
+        self._folded_until = horizon
         self._recent: dict[Hashable, Stint] = {}
         self._teams = Teams()
         self._prices: Mapping[str, float] = {}
@@ -105,8 +109,9 @@ class UsageHistory:
         self._teams, self._prices = teams, prices
         if self._shares is None or not is_same:
             self._shares = shares = FairShare(self.fading.half_life)
-            for (namespace, gpu_type), hours in self._settled.items():
-                shares.add(teams.of(namespace).key, rate(hours, gpu_type, prices), self._horizon)
+            for sums, at in ((self._settled, self._horizon), (self._folded, self._folded_until)):
+                for (namespace, gpu_type), hours in sums.items():
+                    shares.add(teams.of(namespace).key, rate(hours, gpu_type, prices), at)
             for stint in self._recent.values():
                 self._enter(stint, 1)
         return self._shares
@@ -117,7 +122,9 @@ class UsageHistory:
             self._end((job.uid, attempt.number - 1), attempt.scheduled_at)  # if that went unheard
             is_recent = (attempt.released_at or now) > self._horizon
             if attempt.gpus and (is_recent or key in self._recent):
-                self._put(key, Stint.of(job.namespace, attempt))
+                stint = Stint.of(job.namespace, attempt)
+                if key in self._recent or (stint.end or _NEVER) > self._folded_until:
+                    self._put(key, stint)
             if gone:
                 self._end(key, now)
 
@@ -129,9 +136,21 @@ class UsageHistory:
         else:
             self._end(uid, now)
 
+    def fold(self, until: datetime) -> None:
+        """Keep only the sum of the attempts that had ended by then, and hear no more of them."""
+        if until <= self._folded_until:
+            return
+        left = self.fading.left(until - self._folded_until)
+        folded = defaultdict(float, {pool: hours * left for pool, hours in self._folded.items()})
+        for key, stint in list(self._recent.items()):
+            if stint.is_final and stint.end and stint.end <= until:
+                folded[stint.pool] += stint.faded(self.fading, self._horizon, until)
+                del self._recent[key]
+        self._folded, self._folded_until = dict(folded), until
+
     def adopt(self, reading: Reading) -> None:
-        self._horizon = horizon = reading.horizon
-        self._settled, self._shares = reading.settled(), None
+        self._horizon = self._folded_until = horizon = reading.horizon
+        self._settled, self._folded, self._shares = reading.settled(), {}, None
         self._recent = {
             key: stint for key, stint in self._recent.items() if (stint.end or _NEVER) > horizon
         }

@@ -86,6 +86,25 @@ def test_restarts_repeats_and_deletions_change_nothing(seed):
     assert used(read(lived, records, now), now) == expected
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_folding_changes_no_share_and_keeps_no_ended_attempt(seed):
+    chance, now = random.Random(seed), 10 * HOUR
+    whole, folding, jobs = started_at(0), started_at(0), []
+    for start in range(0, now - HOUR, HOUR // 4):
+        end = start + chance.randrange(1, HOUR)
+        jobs.append(job_on(chance.choice(list(PRICES)), f"j{start}", start, end))
+        whole.track_job(jobs[-1], False, at(start))
+        for job in jobs:  # as each rebuild tells of them all again
+            folding.track_job(job, False, at(start))
+        folding.fold(at(start - 600))
+    folding.fold(at(now))
+
+    expected = pytest.approx(used(whole, now))
+    assert not folding._recent
+    assert used(folding, now) == expected
+    assert used(read(folding, map(record_of, jobs), now), now) == expected
+
+
 def test_late_news_of_a_start_does_not_reopen_an_attempt_that_has_its_record():
     history = read(started_at(HOUR), [record_of(job_on("T4", "gone", 0, 60))], HOUR)
     before = used(history, HOUR)
