@@ -8,6 +8,7 @@ from gryvia.cost_meter.archive import Archive
 from gryvia.cost_meter.catalogue import Catalogue
 from gryvia.cost_meter.pods import GpuPods
 from gryvia.cost_meter.records import Key, Records
+from gryvia.cost_meter.rota import Rota
 from gryvia.cost_meter.settings import MeterSettings
 from gryvia.runtime import clock
 from gryvia.runtime.cache import Cache
@@ -46,6 +47,7 @@ class CostMeter:
         self._running = WorkQueue("running-jobs", self._update_job)
         self._unmanaged = WorkQueue("unmanaged-pods", self._update_pod)
         self._abandoned = WorkQueue("abandoned-records", self._close_record)
+        self._rota = Rota()
         self._records = Records(context)
         self._archive = Archive(context.kube, self._records, settings)
         self._catalogue = Catalogue(context)
@@ -110,12 +112,11 @@ class CostMeter:
         jobs = self._follower.jobs.values()
         active = [(job, attempt) for job in jobs if (attempt := job.active_attempt)]
         self._pods.forget_all_but({attempts.pods_of(job, attempt) for job, attempt in active})
-        for job, attempt in active:
-            if attempt.gpus and attempt.scheduled_at <= started_by:
-                self._running.add(job.uid)
-        for pod in self._pods.unmanaged.values():
-            if pod.start <= started_by:
-                self._unmanaged.add(pod.uid)
+        starts = {job.uid: attempt.scheduled_at for job, attempt in active if attempt.gpus}
+        starts |= {pod.uid: pod.start for pod in self._pods.unmanaged.values()}
+        lasting = {uid: start for uid, start in starts.items() if start <= started_by}
+        for uid in self._rota.due(lasting, clock.now()):
+            (self._unmanaged if uid in self._pods.unmanaged else self._running).add(uid)
         if self._follower.current.is_set():
             alive = {unmanaged.key_of(pod) for pod in self._pods.unmanaged.values()}
             alive |= {attempts.key_of(job, attempt.number) for job, attempt in active}

@@ -11,7 +11,7 @@ SHORTEST_RECORD_DAYS = 7
 
 class MeterSettings(Settings):
     meter_seconds: float = Field(60, ge=1, le=3600)
-    """How often the records of running pods are brought up to date. A shorter run has just one."""
+    """How often the 60 stalest records of running pods are updated. A shorter run has just one."""
     backup_seconds: float = Field(300, ge=1, le=300)
     """How long changed records wait to be copied out of their namespace, all in one write."""
     record_days: int = Field(35, ge=SHORTEST_RECORD_DAYS, le=3650)
