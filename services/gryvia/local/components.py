@@ -138,7 +138,11 @@ def _etcd(layout: Layout, state: State) -> Component:
         "etcd",
         Tier.STORE,
         _command(state, "etcd", flags),
-        env={"ETCD_UNSUPPORTED_ARCH": "arm64"},  # etcd 3.4 asks for this on Arm
+        env={
+            "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 asks for this on Arm
+            # The API server then knows its cache to be current, and serves long lists from it.
+            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+        },
         scheme="https",
         ready_path="/health",
     )
