@@ -58,9 +58,13 @@ def _has_cause(evidence: Evidence, attempt: Attempt) -> bool:
 
 
 def _was_whole(evidence: Evidence, attempt: Attempt, by: float) -> bool:
-    writes = (it for it in evidence.writes["Pod"] if it.at <= by and it.phase != "Pending")
-    reported = {version.raw["metadata"]["uid"] for version in writes}
-    return len({pod.rank for pod in attempt.pods if pod.uid in reported}) == attempt.job.ranks
+    """Whether every rank had started, and no pod that retries one was still waiting to."""
+    owner = attempt.job.last.raw["metadata"]["uid"], attempt.raw["number"]
+    writes = (it for it in evidence.writes["Pod"] if it.at <= by and it.owner == owner)
+    latest = {version.raw["metadata"]["uid"]: version for version in writes}
+    if any(it.phase == "Pending" and not it.is_removal for it in latest.values()):
+        return False
+    return len({pod.rank for pod in attempt.pods if pod.uid in latest}) == attempt.job.ranks
 
 
 def _check_outage(evidence: Evidence, outage: Json, verdict: Verdict) -> None:

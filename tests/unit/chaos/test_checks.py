@@ -80,6 +80,15 @@ def starting_half(story, seconds):
     story.run("job", "ab")
 
 
+def retrying_in_vain(story):
+    story.start("job", "a")
+    labels = {"gryvia.io/job-uid": "job", "gryvia.io/attempt": "1"}
+    story.put("Pod", "never-bound", labels, status={"phase": "Pending"})
+    story.wait(12)
+    story.end("job", "Withdrawn", "Pending", "crashed")
+    story.run("job")
+
+
 SOUND = {
     "a gang": lambda story: story.run("job", "ab"),
     "a preemption": lambda story: preempting(story, "a", ["one"]),
@@ -87,6 +96,7 @@ SOUND = {
     "a visible gap": losing_events,
     "a lost node": losing_a_node,
     "a withdrawal": lambda story: starting_half(story, 12),
+    "a retry that is never bound": retrying_in_vain,
 }
 
 
