@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,20 +31,20 @@ def fresh_cluster(
             cluster.down(purge=True)
 
 
-async def writes_so_far(kube: Kube) -> float:
-    """As the API server counts them, refused ones included and leases aside."""
+async def writes_so_far(kube: Kube) -> Counter[str]:
+    """By resource, as the API server counts them: refused ones included, and leases aside."""
     lines = (await kube.read("/metrics", {}, 30)).decode().splitlines()
     text = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
-    return sum(
-        sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-        if sample.labels["verb"] in WRITE_VERBS and sample.labels["resource"] != "leases"
-    )
+    writes: Counter[str] = Counter()
+    for family in text_string_to_metric_families(text):
+        for sample in family.samples:
+            if sample.labels["verb"] in WRITE_VERBS and sample.labels["resource"] != "leases":
+                writes[sample.labels["resource"]] += round(sample.value)
+    return writes
 
 
-async def writes_once_quiet(kube: Kube) -> float:
-    before, now = -1.0, await writes_so_far(kube)
+async def writes_once_quiet(kube: Kube) -> Counter[str]:
+    before, now = None, await writes_so_far(kube)
     while now != before:
         await asyncio.sleep(QUIET_SECONDS)
         before, now = now, await writes_so_far(kube)

@@ -5,6 +5,7 @@ Every job is stored, admitted and blocked as usual. docs/figures.md has the meth
 
 import argparse
 import asyncio
+import math
 import random
 import subprocess
 import sys
@@ -27,6 +28,7 @@ GPU_TYPE = "A100-80G"
 TEAMS = [f"team-{number}" for number in range(10)]
 ROUND = 1000
 """Jobs between two readings."""
+IDLE_MS_A_SECOND = 200
 
 IsSettled = Callable[[str, Json], bool]
 
@@ -82,7 +84,15 @@ class Bench:
     async def submit(self, title: str, jobs: Sequence[Json], is_settled: IsSettled) -> None:
         """Until all have settled. It reports what each took, and the memory afterwards."""
         began, cpu = time.perf_counter(), self._cpu()
-        page = await anext(self._kube.pages(kinds.AI_JOB))
+        await self._settle(jobs, is_settled)
+        taken = (time.perf_counter() - began) * 1000 / len(jobs)
+        used = {name: (now - cpu[name]) / len(jobs) for name, now in self._cpu().items()}
+        each = ", ".join(f"{name} {ms:.1f}" for name, ms in used.items())
+        print(f"{title}: {taken:.0f} ms a job, {sum(used.values()):.1f} ms of CPU ({each})")
+        print(f"  {self._memory()}", flush=True)
+
+    async def _settle(self, jobs: Sequence[Json], is_settled: IsSettled) -> None:
+        page = await anext(self._kube.pages(kinds.AI_JOB, "kube-system"))  # for its version
 
         async def client(share: Sequence[Json]) -> None:
             for job in share:
@@ -100,18 +110,16 @@ class Bench:
 
         clients = (client(jobs[number::CLIENTS]) for number in range(CLIENTS))
         await asyncio.gather(watch(page["metadata"]["resourceVersion"]), *clients)
-        taken = (time.perf_counter() - began) * 1000 / len(jobs)
-        used = {name: (now - cpu[name]) / len(jobs) for name, now in self._cpu().items()}
-        each = ", ".join(f"{name} {ms:.1f}" for name, ms in used.items())
-        print(f"{title}: {taken:.0f} ms a job, {sum(used.values()):.1f} ms of CPU ({each})")
-        print(f"  {self._memory()}", flush=True)
 
     async def rest(self, seconds: float) -> None:
-        writes, cpu = await writes_once_quiet(self._kube), sum(self._cpu().values())
+        await self._until_idle()
+        writes, cpu = await writes_once_quiet(self._kube), self._cpu()
         await asyncio.sleep(seconds)
-        share = (sum(self._cpu().values()) - cpu) / 1000 / seconds
+        used = {name: (now - cpu[name]) / 1000 / seconds for name, now in self._cpu().items()}
+        each = ", ".join(f"{name} {share:.1%}" for name, share in used.items())
         writes = await writes_so_far(self._kube) - writes
-        print(f"at rest for {seconds:.0f} s: {writes:.0f} writes, {share:.1%} of a core")
+        print(f"at rest for {seconds:.0f} s: {sum(used.values()):.1%} of a core ({each})")
+        print(f"  writes: {dict(writes) or 'none'}")
         print(f"  {self._memory()}", flush=True)
 
     def time_queue(self) -> None:
@@ -123,13 +131,26 @@ class Bench:
             )
             print(f"gryvia queue, {nth} call: {time.perf_counter() - began:.1f} s")
 
-    def time_restarts(self) -> None:
-        """A service is ready once it leads, has read the cluster and hears the bus."""
+    async def time_restarts(self) -> None:
+        """Until it has read the cluster and hears the bus, and then until a new job is answered."""
         for service in Service:
             self._cluster.stop(service)
             began = time.perf_counter()
             self._cluster.start(service)
-            print(f"{service} is ready again after {time.perf_counter() - began:.1f} s")
+            ready = time.perf_counter() - began
+            job = manifest(f"after-{service}-{time.time_ns()}", TEAMS[0], 3600, gpus=1)
+            await self._settle([job], is_told_why)
+            answered = time.perf_counter() - began
+            print(
+                f"{service} is ready after {ready:.1f} s, a new job answered after {answered:.1f}"
+            )
+            await self._until_idle()
+
+    async def _until_idle(self) -> None:
+        before, now = -math.inf, sum(self._cpu().values())
+        while now - before > IDLE_MS_A_SECOND:
+            await asyncio.sleep(1)
+            before, now = now, sum(self._cpu().values())
 
     def _cpu(self) -> dict[str, int]:
         used = footprint.cpu_of(footprint.pids(self._cluster))
@@ -167,7 +188,7 @@ async def long_line(nodes: int, waiting: int, rest: float) -> None:
             await it.submit(f"{last} waiting", [*map(waiting_job, range(first, last))], is_told_why)
         await it.rest(rest)
         it.time_queue()
-        it.time_restarts()
+        await it.time_restarts()
 
 
 async def turnover(jobs: int) -> None:

@@ -95,7 +95,7 @@ async def drive(cluster: LocalCluster, variant: Variant, jobs: int, probes: int)
         latencies = [await idle_latency(kube, variant, submit, f"idle-{n}") for n in range(probes)]
         writes_before, cpu_before = await writes_once_quiet(kube), footprint.cpu_of(pids)
         seconds = await burst(kube, variant, submit, jobs)
-        writes = await writes_once_quiet(kube) - writes_before
+        writes = (await writes_once_quiet(kube) - writes_before).total()
         cpu = (footprint.cpu_of(pids) - cpu_before).most_common()
         controllers = [pids[name] for name in (*variant.services, *entrance.pids)]
         memory = sum(footprint.mebibytes(pid, "Pss") for pid in controllers)
