@@ -12,7 +12,8 @@ from tests.support.world import gpus_held, waiting
 
 async def test_a_lowered_cap_takes_back_a_placement_unless_it_may_have_been_stored(cluster, kube):
     woken = []
-    scheduler = Scheduler(Context(kube, None, Settings(nats_url="nats://unused")), woken.append)
+    context = Context(kube, None, Settings(nats_url="nats://unused"))
+    scheduler = Scheduler(context, lambda uid, can_wait=False: woken.append(uid))
     inventory = scheduler.inventory
     stored, fresh = waiting("stored", gpus=2), waiting("fresh", gpus=4)
 

@@ -35,6 +35,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         with (
             mock.patch("gryvia.runtime.clock.now", self.now),
             mock.patch("time.perf_counter", self.time),
+            mock.patch("gryvia.runtime.pace.time", monotonic=self.time, process_time=self.time),
         ):
             yield
 
