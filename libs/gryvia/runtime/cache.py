@@ -8,7 +8,7 @@ import structlog
 
 from gryvia.runtime.backoff import Backoff
 from gryvia.runtime.kube import ApiError, ExpiredError, Kube
-from gryvia.runtime.tasks import run_together
+from gryvia.runtime.tasks import read_ahead, run_together
 from gryvia.schema.kinds import Json, Kind
 
 T = TypeVar("T")
@@ -98,11 +98,15 @@ class Cache(Mapping[str, T], Generic[T]):
     async def _list(self, place: str | None) -> str:
         found: set[str] = set()
         version = ""
-        async for page in self._kube.pages(self._kind, place, **self._selectors):
+
+        def take(page: Json) -> None:
+            nonlocal version
             version = page["metadata"]["resourceVersion"]
             for raw in page["items"]:
                 found.add(raw["metadata"]["uid"])
                 self._handle(place, "ADDED", raw)
+
+        await read_ahead(self._kube.pages(self._kind, place, **self._selectors), take)
         self._listed(place, found)
         return version
 

@@ -1,7 +1,7 @@
 """Helpers for structured concurrency."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import AsyncIterable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -39,6 +39,23 @@ async def _end(tasks: Collection[asyncio.Task[None]]) -> None:
             task.exception()  # only the first failure is raised; the others follow from it
     if interrupted:
         raise interrupted
+
+
+async def read_ahead(source: AsyncIterable[T], take: Callable[[T], None]) -> None:
+    """Each item is taken once the next has been asked for, so both ends work at the same time."""
+    items: asyncio.Queue[T] = asyncio.Queue(maxsize=1)
+
+    async def fetch() -> None:
+        async for item in source:
+            await items.put(item)
+        await items.join()
+
+    async def work() -> None:
+        while True:
+            take(await items.get())
+            items.task_done()
+
+    await run_together(fetch(), work(), until_first_ends=True)
 
 
 async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
