@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -174,6 +174,16 @@ class Cluster(LocalCluster):
         super().__init__(home)
         if forked:
             self._processes = ForkedProcesses(self.layout)
+        self._ports = ExitStack()
+
+    def down(self, purge: bool = False) -> None:
+        super().down(purge)
+        if purge:
+            self._ports.close()
+
+    def _reserved_ports(self, state):
+        """For the cluster's whole life, or another test's could take a stopped server's port."""
+        return nullcontext(self._ports.enter_context(super()._reserved_ports(state)))
 
     @cached_property
     def api(self) -> Api:

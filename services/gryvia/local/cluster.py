@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -55,7 +56,7 @@ class LocalCluster:
             ) from error
         with locked(self.home):
             state = planning.plan(self.layout, self._processes, options, progress=progress)
-            with ports.reserve(port_names(state), state.ports) as state.ports:
+            with self._reserved_ports(state) as state.ports:
                 self._write_files(state)
                 launcher = Launcher(self.layout, state, self._processes)
                 try:
@@ -153,6 +154,9 @@ class LocalCluster:
                 f'The local cluster has no component "{name}". It has {", ".join(known)}.'
             )
         return known[name]
+
+    def _reserved_ports(self, state: State) -> AbstractContextManager[dict[str, int]]:
+        return ports.reserve(port_names(state), state.ports)
 
     def _write_files(self, state: State) -> None:
         issue_tokens(state)

@@ -3,7 +3,7 @@
 import random
 import socket
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from gryvia.local.errors import LocalClusterError
 from gryvia.local.state import LOOPBACK
@@ -16,9 +16,8 @@ _RANGE = range(12000, 29000)
 def is_free(port: int) -> bool:
     """Whether a server could listen on `port` now."""
     with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind((LOOPBACK, port))
+            _bind_shared(probe, port)
         except OSError:
             return False
     return True
@@ -28,17 +27,25 @@ def is_free(port: int) -> bool:
 def reserve(names: Iterable[str], taken: Mapping[str, int]) -> Iterator[dict[str, int]]:
     """Add a port to `taken` for each name that lacks one.
 
-    Until the block ends, the new ports stay bound without listening. That hides them from other
+    Until the block ends, the idle ports stay bound without listening. That hides them from other
     clusters that are choosing ports, and still lets a server that sets SO_REUSEADDR have them.
     """
     ports = dict(taken)
     with ExitStack() as held:
         for name in names:
-            if name not in ports:
-                holder = held.enter_context(socket.socket())
+            holder = held.enter_context(socket.socket())
+            if name in ports:
+                with suppress(OSError):  # its server is running
+                    _bind_shared(holder, ports[name])
+            else:
                 ports[name] = _bind_any(holder, avoid=set(ports.values()))
                 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         yield ports
+
+
+def _bind_shared(holder: socket.socket, port: int) -> None:
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((LOOPBACK, port))
 
 
 def _bind_any(holder: socket.socket, avoid: set[int]) -> int:

@@ -108,6 +108,17 @@ def test_a_reserved_port_is_kept_from_other_clusters_but_not_from_its_server():
             assert not ports.is_free(chosen["new"])
 
 
+def test_a_port_from_an_earlier_start_is_kept_too_until_its_server_is_back():
+    with ports.reserve(["running"], {}) as earlier:
+        server = socket.create_server(("127.0.0.1", earlier["running"]))
+    with ports.reserve(["running"], earlier) as chosen, server:
+        assert chosen == earlier
+    with ports.reserve(["running"], earlier), socket.socket() as rival:
+        with pytest.raises(OSError, match="in use"):
+            rival.bind(("127.0.0.1", earlier["running"]))
+        socket.create_server(("127.0.0.1", earlier["running"])).close()
+
+
 def test_a_process_that_ignores_sigterm_is_killed(tmp_path: Path):
     processes = Processes(Layout(tmp_path))
     processes.start("deaf", ["sh", "-c", "trap '' TERM; : > deaf; exec sleep 60"], os.environ)
