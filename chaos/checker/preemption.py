@@ -5,6 +5,7 @@ cost fewer victims. The ai-operator decided at some moment between the nominatio
 hold, so a victim counts as needless only if it was so throughout.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -86,18 +87,19 @@ def _check_plan(evidence: Evidence, plan: Plan, plans: list[Plan], verdict: Verd
 def _fullest(plan: Plan, attempts: list[Attempt], plans: list[Plan]) -> list[Claim]:
     """All that the ai-operator may have counted as taken. It stores a start after it counts it."""
     since, until = plan.nominated, plan.held
-    claims: dict[Job, list[str]] = {}
+    # A job may start elsewhere than on the nodes held for it, and either may have been counted.
+    claims: dict[Job, Counter[str]] = defaultdict(Counter)
     for other in plans:
         if other.held.at <= until.at + 1 and since.revision <= other.until:
-            claims[other.job] = other.nodes
+            claims[other.job] |= Counter(other.nodes)
     for attempt in attempts:
         is_new = attempt.placed.revision > since.revision and attempt.scheduled <= until.at + 1
         if is_new or attempt.goes_on_at(since.revision):
-            claims[attempt.job] = attempt.nodes
+            claims[attempt.job] |= Counter(attempt.nodes)
     claims.pop(plan.job, None)
     lost = [it for it in attempts if "lostNodes" in it.raw and it.placed.at < until.at]
     lingering = [(it.job, [pod.node]) for it in lost for pod in it.pods if pod.end > since.at]
-    return [*claims.items(), *lingering]
+    return [(job, list(nodes.elements())) for job, nodes in claims.items()] + lingering
 
 
 def _fits(evidence: Evidence, plan: Plan, others: list[Claim], cap: float) -> bool:

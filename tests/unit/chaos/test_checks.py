@@ -28,6 +28,23 @@ def preempting(story, nodes, victims):
         story.run(name)
 
 
+def preempting_beside_a_hold(story):
+    """The second plan counts the room that is held for the first, which then starts elsewhere."""
+    story.set_cap(100)
+    story.wait(10)
+    for victim in ("one", "two"):
+        story.start(victim, "a", gpus=2)
+    story.submit("first", gpus=2)
+    story.preempt("first", "a", "one")
+    story.submit("second", gpus=2)
+    story.update("second", hold={"nodes": ["a"], "victims": [{"uid": "two", "attempt": 1}]})
+    story.start("first", "b")
+    story.end("two", "Preempted", "Preempted", "stopped")
+    story.finish("first")
+    for name in ("second", "one", "two"):
+        story.run(name)
+
+
 def without_nats(story, *, cancels=True, retries=True, message="NATS is down", ticket=None):
     story.start("cancelled", "a")
     story.start("retried", "b")
@@ -92,6 +109,7 @@ def retrying_in_vain(story):
 SOUND = {
     "a gang": lambda story: story.run("job", "ab"),
     "a preemption": lambda story: preempting(story, "a", ["one"]),
+    "a preemption beside a hold": preempting_beside_a_hold,
     "an outage": without_nats,
     "a visible gap": losing_events,
     "a lost node": losing_a_node,
