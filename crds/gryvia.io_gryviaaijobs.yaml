@@ -2019,6 +2019,9 @@ spec:
                     description: From the namespace's quota; without one, the namespace itself.
                   message:
                     type: string
+                  stops:
+                    type: boolean
+                    description: 'With `held`: a running attempt stops too. Otherwise only a new one waits.'
                 required:
                 - generation
                 - preemptions

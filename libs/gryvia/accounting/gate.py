@@ -74,7 +74,7 @@ class Gate:
             return ruling
         for limit in self._limits_of(job):
             if limit.is_closed and (verdict := self._when_closed(limit, job)):
-                return Ruling(verdict, limit.spent_message(job))
+                return Ruling(verdict, limit.spent_message(job), stops=limit.holds)
         if self._is_admitted(job):
             return ruling
         # Also for one that is queued, which must not preempt for a start that it cannot pay for.
@@ -87,8 +87,10 @@ class Gate:
 
     def hold(self, job: JobSummary) -> Ruling | None:
         """Why a running job must stop, if it must."""
-        closed = (limit for limit in self._limits_of(job) if limit.is_closed and limit.holds)
-        return next((Ruling(Admission.HELD, limit.spent_message(job)) for limit in closed), None)
+        for limit in self._limits_of(job):
+            if limit.is_closed and limit.holds:
+                return Ruling(Admission.HELD, limit.spent_message(job), stops=True)
+        return None
 
     def _when_closed(self, limit: _Limit, job: JobSummary) -> Admission | None:
         if limit.holds:

@@ -22,6 +22,8 @@ _IN_LINE = (Admission.QUEUED, Admission.HELD)
 class Ruling:
     decision: Admission
     message: str
+    stops: bool = False
+    """Whether it also ends a running attempt, which may have begun while this was decided."""
 
 
 def held_by(jobs: Iterable[JobSummary]) -> Holding:

@@ -42,6 +42,8 @@ class QuotaSlice(_Decision):
     team: str
     """From the namespace's quota; without one, the namespace itself."""
     message: str
+    stops: bool | None = None
+    """With `held`: a running attempt stops too. Otherwise only a new one waits."""
 
 
 class Victim(Record):

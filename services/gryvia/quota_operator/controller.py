@@ -181,6 +181,7 @@ class QuotaOperator:
         ticket = QuotaSlice(
             decision=ruling.decision,
             message=ruling.message,
+            stops=ruling.stops or None,
             team=self._teams.of(job.namespace).name,
             history=extended(history, EventType(ruling.decision), clock.now(), ruling.message),
             **job.turn._asdict(),
@@ -220,6 +221,6 @@ def _news(
         uid
         for uid, ruling in rulings.items()
         if not (ticket := tickets.get(uid))
-        or ruling.decision != ticket.decision
+        or (ruling.decision, ruling.stops) != (ticket.decision, bool(ticket.stops))
         or (ruling.message != ticket.message and uid not in far_back)
     ]

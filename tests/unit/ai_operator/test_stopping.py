@@ -19,7 +19,8 @@ from tests.support.world import at
 
 BOTH = (up(0), up(1))
 EVICTED = up(1, terminating=True, disruption="EvictionByEvictionAPI")
-HELD = QuotaSlice(decision="held", team="t", message="No money.", generation=1, preemptions=0)
+BARRED = QuotaSlice(decision="held", team="t", message="No money.", generation=1, preemptions=0)
+HELD = BARRED.model_copy(update={"stops": True})
 
 
 def running(*, listening=None, **spec):
@@ -121,6 +122,12 @@ def test_a_cancel_does_not_wait_for_the_checkpoint():
     life.job.metadata.annotations["gryvia.io/cancel"] = "true"
 
     assert (life.step(101, *BOTH).status.phase, life.attempt.saving) == ("Cancelled", False)
+
+
+def test_a_ticket_that_only_bars_starts_and_comes_after_one_stops_nothing():
+    life = running().step(100, *BOTH, decisions=Decisions(BARRED))
+
+    assert (life.status.phase, life.attempt.outcome) == ("Running", None)
 
 
 def test_a_held_job_waits_as_queued_and_starts_when_it_is_admitted_again():

@@ -313,6 +313,16 @@ def test_a_holding_budget_commits_nothing_and_stops_everything_when_it_is_spent(
     assert rulings(stored, SPENT, *jobs) == {"run": HELD, "new": HELD}
 
 
+@pytest.mark.parametrize(("action", "stops"), [("block", False), ("hold", True)])
+def test_only_a_holding_budget_stops_a_job_that_started_while_it_was_ruled_on(action, stops):
+    ledger, job = books(SPENT), a100("late")
+    tickets = {job.uid: ADMITTED}
+    gate = Gate([after(budget(action, costUSD=10), ledger)], ledger, [job], tickets, timedelta(1))
+
+    ruling = admit([job], teams(), tickets, gate.review)[job.uid]
+    assert (ruling.decision, ruling.stops) == (HELD, stops)
+
+
 def test_a_limit_on_one_type_leaves_the_others_alone():
     spent = record(1, 5, gpu_type="H100")
     jobs = [waiting(name.lower(), gpuType=name, created=NOW) for name in ("H100", "A100", "any")]

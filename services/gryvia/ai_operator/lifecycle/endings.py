@@ -8,7 +8,6 @@ from gryvia.ai_operator.lifecycle.draft import Draft
 from gryvia.ai_operator.lifecycle.facts import Facts, Member
 from gryvia.schema.attempt import Attempt, Failure, Outcome
 from gryvia.schema.checkpoint import Finding
-from gryvia.schema.slices import Admission
 
 _EVICTED = "EvictionByEvictionAPI"
 _HINTS = {
@@ -120,7 +119,7 @@ def _timeout(draft: Draft, attempt: Attempt, facts: Facts) -> Ending | None:
 
 def _yielding(facts: Facts) -> Ending | None:
     ticket = facts.decisions.ticket
-    if ticket and ticket.decision is Admission.HELD:
+    if ticket and ticket.stops:
         return Ending(Outcome.HELD, ticket.message)
     if facts.preemptor:
         return Ending(Outcome.PREEMPTED, f"Preempted by {facts.preemptor}.")
