@@ -4,7 +4,8 @@ import asyncio
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -54,9 +55,20 @@ def install_from_conda(
         )
 
     try:
-        asyncio.run(install())
+        _complete(install())
     except Exception as error:  # rattler's errors share no narrower base
         raise FetchError(str(error).strip()) from error
+
+
+def _complete(work: Coroutine[None, None, None]) -> None:
+    """Also for a caller whose own loop is running, as a notebook's is."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        asyncio.run(work)  # in this thread, where Ctrl-C ends it
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, work).result()
 
 
 def _install_from_debian(target: Path, scratch: Path, progress: bool) -> None:

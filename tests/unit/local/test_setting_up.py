@@ -15,7 +15,7 @@ from gryvia.local import ports
 from gryvia.local.cluster import LocalCluster
 from gryvia.local.commands import local
 from gryvia.local.errors import LocalClusterError
-from gryvia.local.fetch import DEBIAN, FetchError
+from gryvia.local.fetch import DEBIAN, FetchError, install_from_conda
 from gryvia.local.options import UpOptions
 from gryvia.local.processes import Processes
 from gryvia.local.programs import REQUIRED, Program, locate
@@ -84,6 +84,12 @@ def test_a_failed_fetch_says_what_to_install_and_is_tried_again(machine: Path):
     for _ in range(2):
         with pytest.raises(LocalClusterError, match=r"no route\n.*gryvia-tool 2\.9 or later"):
             locate([tool(fail)], progress=False)
+
+
+async def test_a_caller_with_a_running_loop_can_fetch(tmp_path: Path):
+    # The solver turns this down itself, before it would ask a server.
+    with pytest.raises(FetchError, match="unable to parse"):
+        install_from_conda(["no!name"], tmp_path / "target", tmp_path, progress=False)
 
 
 def test_a_component_that_exits_is_named_and_the_rest_are_stopped(
