@@ -1,8 +1,10 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
 from gryvia.ai_operator.lifecycle.facts import StartReport
+from gryvia.ai_operator.workload import start_report
 from gryvia.ai_operator.workload.start_report import StartReports
 from gryvia.schema.kinds import EVENT
 from tests.support.spaces import fresh_space
@@ -67,3 +69,41 @@ async def test_an_old_reading_is_replaced(kube, space):
     tell(space, "pod", "Pulled")
 
     assert not (await reports.on(space.name, ["pod"])).pulling
+
+
+@pytest.fixture
+def scans(kube, monkeypatch):
+    """A clock on which each reading takes 2 s."""
+    clock, pages = SimpleNamespace(now=0.0), kube.pages
+
+    def slow_pages(*args, **kwargs):
+        clock.now += 2
+        return pages(*args, **kwargs)
+
+    monkeypatch.setattr(kube, "pages", slow_pages)
+    monkeypatch.setattr(start_report, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "longest", "serves"),
+    [
+        pytest.param("Created", [], 100, 20, id="ten times what it took"),
+        pytest.param("Created", ["default", "kube-system"], 100, 60, id="and what the others took"),
+        pytest.param("Created", [], 12, 12, id="up to a limit"),
+        pytest.param("FailedMount", [], 100, 5, id="but not with a warning"),
+    ],
+)
+async def test_a_slow_reading_serves_longer(kube, space, scans, first, others, longest, serves):
+    reports = StartReports(kube, good_for_seconds=5, longest_seconds=longest)
+    tell(space, "pod", first)
+    for namespace in (*others, space.name):
+        await reports.on(namespace, ["pod"])
+    tell(space, "pod", "Pulling")
+
+    scans.now += serves - 1
+    before = await reports.on(space.name, ["pod"])
+    scans.now += 1
+    after = await reports.on(space.name, ["pod"])
+
+    assert (before.pulling, after.pulling) == (False, True)

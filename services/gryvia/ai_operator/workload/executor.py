@@ -80,7 +80,11 @@ class Executor:
         self._progress: dict[AttemptKey, Progress] = {}
         self._watching_since = clock.now()
         self._pause = timedelta(seconds=settings.start_failure_seconds / REPORTS_BEFORE_GIVING_UP)
-        self._reports = StartReports(kube, good_for_seconds=self._pause.total_seconds() / 2)
+        self._reports = StartReports(
+            kube,
+            good_for_seconds=self._pause.total_seconds() / 2,
+            longest_seconds=settings.start_timeout_seconds / 3,  # so a pull is seen in time
+        )
 
     def facts(self, job: JobSummary, attempt: Attempt) -> WorkloadFacts:
         key = key_of(job, attempt)

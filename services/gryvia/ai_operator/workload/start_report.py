@@ -15,40 +15,59 @@ from gryvia.schema.job_spec import JobSpec
 from gryvia.schema.kinds import AI_JOB, EVENT, Json
 
 _TELLING = f"involvedObject.kind!={AI_JOB.name},reason!=Scheduled"
+READING_SHARE = 0.1
+"""Of the time, for all namespaces together."""
 
 
 class _Reading(NamedTuple):
     reports: dict[str, StartReport]
     """By uid, of the objects that something holds up."""
-    good_until: float
+    ended: float
+    took: float
+
+    def on(self, uids: Collection[str]) -> StartReport:
+        reports = [self.reports[uid] for uid in sorted(uids) if uid in self.reports]
+        warning = next((report.warning for report in reports if report.warning), None)
+        return StartReport(warning, pulling=any(report.pulling for report in reports))
 
 
 class StartReports:
     """One reading of a namespace serves all its attempts for a while.
 
     The API server scans a namespace's Events whatever is asked for. A question from each slow
-    attempt would slow it further, and so make more attempts slow.
+    attempt would slow it further, and so make more attempts slow. For the same reason, readings
+    that take long serve longer, up to `longest_seconds`.
     """
 
-    def __init__(self, kube: Kube, good_for_seconds: float) -> None:
+    def __init__(self, kube: Kube, good_for_seconds: float, longest_seconds: float = 0) -> None:
         self._kube = kube
-        self._good_for = good_for_seconds
+        self._good_for, self._longest = good_for_seconds, max(good_for_seconds, longest_seconds)
         self._readings: dict[str, _Reading] = {}
         self._one_at_a_time = asyncio.Lock()
 
     async def on(self, namespace: str, uids: Collection[str]) -> StartReport:
         """On these pods or workloads together."""
+        if known := self._known(namespace, uids):
+            return known
         async with self._one_at_a_time:
-            now = time.monotonic()
-            self._readings = {ns: it for ns, it in self._readings.items() if it.good_until > now}
-            if namespace not in self._readings:
-                self._readings[namespace] = await self._read(namespace)
-        known = self._readings[namespace].reports
-        reports = [known[uid] for uid in sorted(uids) if uid in known]
-        warning = next((report.warning for report in reports if report.warning), None)
-        return StartReport(warning, pulling=any(report.pulling for report in reports))
+            if known := self._known(namespace, uids):
+                return known
+            reading = self._readings[namespace] = await self._read(namespace)
+        return reading.on(uids)
+
+    def _known(self, namespace: str, uids: Collection[str]) -> StartReport | None:
+        now = time.monotonic()
+        kept = {ns: it for ns, it in self._readings.items() if now - it.ended < self._longest}
+        self._readings = kept
+        if not (reading := kept.get(namespace)):
+            return None
+        report = reading.on(uids)
+        # A warning can fail the attempt, so an old one is never relied on.
+        rest = 0 if report.warning else sum(it.took for it in kept.values()) / READING_SHARE
+        return report if now - reading.ended < max(self._good_for, rest) else None
 
     async def _read(self, namespace: str) -> _Reading:
+        began = time.monotonic()
         latest: dict[str, tuple[int, StartReport]] = {}
         async for page in self._kube.pages(EVENT, namespace, fields=_TELLING):
             for event in page["items"]:
@@ -57,7 +76,8 @@ class StartReports:
                 if uid not in latest or latest[uid][0] < version:
                     latest[uid] = version, report_of(event)
         reports = {uid: report for uid, (_, report) in latest.items() if report != StartReport()}
-        return _Reading(reports, time.monotonic() + self._good_for)
+        ended = time.monotonic()
+        return _Reading(reports, ended, took=ended - began)
 
 
 def absent_scheduler(spec: JobSpec, members: Sequence[Member]) -> str | None:
