@@ -122,11 +122,14 @@ class Bench:
         print(f"  writes: {dict(writes) or 'none'}")
         print(f"  {self._memory()}", flush=True)
 
-    def time_queue(self, title: str) -> None:
+    def time_queue(self) -> None:
         command = [sys.executable, "-m", "gryvia.cli", "queue", "--namespace", TEAMS[0]]
-        began = time.perf_counter()
-        subprocess.run(command, env=environ | self._cluster.env(), capture_output=True, check=True)
-        print(f"gryvia queue, {title}: {time.perf_counter() - began:.1f} s")
+        for nth in ("first", "second"):
+            began = time.perf_counter()
+            subprocess.run(
+                command, env=environ | self._cluster.env(), capture_output=True, check=True
+            )
+            print(f"gryvia queue, {nth} call: {time.perf_counter() - began:.1f} s")
 
     async def time_restarts(self) -> None:
         """Until it has read the cluster and hears the bus, and then until a new job is answered."""
@@ -175,7 +178,6 @@ async def bench(nodes: int) -> AsyncIterator[Bench]:
 
 async def long_line(nodes: int, waiting: int, rest: float) -> None:
     async with bench(nodes) as it:
-        it.time_queue("with no jobs")  # in a new checkout, this call also compiles the CLI
         residents = [
             manifest(f"runs-{n}", TEAMS[n % len(TEAMS)], 10**6, gpus=8, priority=100)
             for n in range(nodes)
@@ -185,8 +187,7 @@ async def long_line(nodes: int, waiting: int, rest: float) -> None:
             last = min(first + ROUND, waiting)
             await it.submit(f"{last} waiting", [*map(waiting_job, range(first, last))], is_told_why)
         await it.rest(rest)
-        it.time_queue("first call")
-        it.time_queue("second call")
+        it.time_queue()
         await it.time_restarts()
 
 
