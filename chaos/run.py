@@ -106,6 +106,7 @@ def _is_done(rig: Rig) -> bool:
         and not any(machine.running for machine in rig.machines.values())
         and all(record["spec"]["final"] for record in records)
         and all(_is_settled(job, rig.subscriber.heard) for job in rig.witness.jobs.values())
+        and rig.has_metered_deleted_jobs()
     )
 
 

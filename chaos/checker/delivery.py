@@ -4,16 +4,14 @@ It knows one subscriber, a durable one to all namespaces, and only the events of
 be missing only where Kubernetes no longer has it and the stream was wiped since.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from chaos.checker.evidence import Evidence
-from chaos.checker.lives import Job, Version, seconds
+from chaos.checker.lives import Attempt, Job, Version, seconds
 from chaos.checker.records import Json
 from chaos.checker.verdicts import Verdict
 
 _SLICES = ("quota", "preemption", "checkpoint", "cost")
-_NEVER_STORED = ("deleted", "metered")
-"""What is said of a job that has no status left."""
 
 
 def check(evidence: Evidence) -> Verdict:
@@ -29,8 +27,11 @@ def check(evidence: Evidence) -> Verdict:
         verdict.examined["of them repeats"] += first is not event
 
     stored: set[str] = set()
+    records = (it["spec"] for it in evidence.left("GryviaUsageRecord") if it["spec"]["final"])
+    charged = {evidence.attempt(it.get("jobUID"), it.get("attempt")) for it in records}
     for job in evidence.jobs.values():
-        entries = dict(pair for version in job.versions for pair in _transitions(job, version))
+        entries = dict(_meterings(job, charged)) if job.last.is_removal else {}
+        entries.update(pair for version in job.versions for pair in _transitions(job, version))
         stored.update(entries)
         for key, entry in entries.items():
             if event := heard.get(key, {}):
@@ -41,9 +42,9 @@ def check(evidence: Evidence) -> Verdict:
                 verdict.require("lost in a gap", _is_in_gap(evidence, job, key, entry), problem)
     for key in sorted(heard.keys() - stored):
         owner = evidence.jobs.get(heard[key]["uid"])
-        is_last_word = owner and _is_deleted(owner) and _kind(heard[key]) in _NEVER_STORED
+        is_last_word = owner and _is_deleted(owner) and _kind(heard[key]) == "deleted"
         verdict.require(
-            "events after a deletion", is_last_word, f"{key} came, and was never stored"
+            "events ahead of a removal", is_last_word, f"{key} came, and was never stored"
         )
 
     for fault in evidence.actions["fault"]:
@@ -63,6 +64,13 @@ def _transitions(job: Job, version: Version) -> Iterator[tuple[str, Json]]:
     slices = {"job": own} | {name: status.get(name, {}).get("history", ()) for name in _SLICES}
     for name, history in slices.items():
         yield from ((f"{job.uid}.{name}.{entry['number']}", entry) for entry in history)
+
+
+def _meterings(job: Job, charged: Container[Attempt | None]) -> Iterator[tuple[str, Json]]:
+    """Without a status, the usage record is what is stored, and `released` is what asks for it."""
+    for number, attempt in job.attempts.items():
+        if attempt in charged and attempt.released:
+            yield f"{job.uid}.cost.{number}", {"type": "metered", "time": attempt.raw["releasedAt"]}
 
 
 def _is_in_gap(evidence: Evidence, job: Job, key: str, entry: Json) -> bool:

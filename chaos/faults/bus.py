@@ -66,6 +66,8 @@ async def pause(rig: Rig, _target: str, seconds: float) -> Json | None:
 
 async def wipe(rig: Rig, _target: str, seconds: float) -> Json | None:
     before = await rig.bus.stream()
+    # Only the stream knows a deleted job that is not metered yet: docs/development/chaos.md.
+    await until(rig.has_metered_deleted_jobs, "the deleted jobs to be metered")
     await rig.plane.processes.kill(*rig.servers.names)
     rig.servers.erase()
     await asyncio.sleep(seconds)

@@ -49,8 +49,7 @@ def deck(frozen: str, bus_size: int) -> list[Fault]:
         # What must work without the bus is the ai-operator's work.
         _fault("killed", _BUS, bus.kill, Service.AI_OPERATOR, API_SERVER),
         _fault("paused", _BUS, bus.pause),
-        # Only the stream knows a deleted job that is not metered yet: docs/development/chaos.md.
-        _fault("wiped", _BUS, bus.wipe, Service.COST_METER, API_SERVER),
+        _fault("wiped", _BUS, bus.wipe),
         _fault("sent garbage", _BUS, garbage.send_garbage),
         _fault("sent oversized messages", _BUS, garbage.send_oversized),
         _fault("restarted", API_SERVER, kubernetes.restart_api_server),

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from chaos.checker.lives import seconds
 from chaos.load import teams
 from chaos.load.users import Users
 from chaos.rig import subscriber
@@ -34,6 +35,19 @@ class Rig:
     witness: Witness
     subscriber: Subscriber
     users: Users
+
+    def has_metered_deleted_jobs(self) -> bool:
+        """No status shows this work to be left. A wipe may have taken the word of a record."""
+        charged = self.witness.charged_attempts()
+        return all(
+            (uid, number) in charged
+            and "releasedAt" in attempt
+            and (
+                f"{uid}.cost.{number}" in self.subscriber.heard
+                or seconds(attempt["releasedAt"]) < self.servers.erased_at
+            )
+            for (uid, number), attempt in self.witness.deleted_attempts().items()
+        )
 
 
 @asynccontextmanager

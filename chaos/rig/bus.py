@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Sequence
 from typing import Self
 
@@ -21,6 +22,7 @@ from gryvia.schema import subjects
 class Servers:
     def __init__(self, plane: ControlPlane, count: int, guests: Sequence[Credential]) -> None:
         self.names = [f"nats-{index}" for index in range(count)]
+        self.erased_at = 0.0
         self._plane = plane
         state = plane.state()
         self._program = str(state.programs["nats-server"])
@@ -44,6 +46,7 @@ class Servers:
     def erase(self) -> None:
         for name in self.names:
             shutil.rmtree(self._plane.layout.root / name)
+        self.erased_at = time.time()
 
     def _config(self, name: str, route_password: str) -> str:
         config: dict[str, object] = {

@@ -35,6 +35,7 @@ class Witness:
         self._plane = plane
         self._journals = journals
         self._by_key: dict[str, Json] = {}
+        self._removed_jobs: list[Json] = []
 
     @property
     def jobs(self) -> dict[str, Json]:
@@ -43,6 +44,19 @@ class Witness:
     def status(self, job: str) -> Json:
         status: Json = self.jobs.get(job, {}).get("status", {})
         return status
+
+    def deleted_attempts(self) -> dict[tuple[str, int], Json]:
+        """Of the jobs that are gone or going, by the job's uid and the attempt's number."""
+        going = (job for job in self.jobs.values() if "deletionTimestamp" in job["metadata"])
+        return {
+            (job["metadata"]["uid"], attempt["number"]): attempt
+            for job in (*self._removed_jobs, *going)
+            for attempt in job.get("status", {}).get("attempts", ())
+        }
+
+    def charged_attempts(self) -> set[tuple[str, int]]:
+        records = (it["spec"] for it in self.stored["GryviaUsageRecord"].values())
+        return {(it["jobUID"], it["attempt"]) for it in records if it["final"] and "jobUID" in it}
 
     async def run(self) -> None:
         url = f"https://{self._plane.state().address('etcd')}/v3/watch"
@@ -70,6 +84,8 @@ class Witness:
         if event.get("type") == "DELETE":
             raw = self._by_key.pop(key)
             del self.stored[raw["kind"]][raw["metadata"]["name"]]
+            if raw["kind"] == "GryviaAIJob":
+                self._removed_jobs.append(raw)
             self._journals.note(Source.HISTORY, "removed", revision=revision, object=raw)
         else:
             raw = self._by_key[key] = json.loads(b64decode(pair["value"]))

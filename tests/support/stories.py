@@ -57,10 +57,10 @@ class Story:
         self.wait(seconds)
         self.note("actions", "fault", target=target, kind=kind, since=since, proof=proof)
 
-    def hear(self, name, kind, number):
-        facts = {"uid": name, "slice": "job", "number": number, "attempt": None}
+    def hear(self, name, kind, number, part="job"):
+        facts = {"uid": name, "slice": part, "number": number, "attempt": None}
         if not self.is_subscriber_deaf:
-            key = f"{name}.job.{number}"
+            key = f"{name}.{part}.{number}"
             self.note("subscriber", "event", id=key, type=f"io.gryvia.job.{kind}", **facts)
 
     def update(self, name, event=None, **status):

@@ -78,6 +78,18 @@ def losing_events(story, *, wiped=True, told=True, deleted=True):
         story.note("subscriber", "gap")
 
 
+def metering_a_deleted_job(story, *, heard=False, wiped=False):
+    """The meter is killed as it announces a record, of which no status can tell."""
+    story.run("job")
+    story.delete("job")
+    story.fault("cost-meter", "killed before publishing", event="job.cost.1")
+    if heard:
+        story.hear("job", "metered", 1, "cost")
+    if wiped:
+        story.fault("nats", "wiped")
+        story.note("subscriber", "gap")
+
+
 def losing_a_node(story, seconds=0):
     story.start("job", "a")
     story.wait(10)
@@ -112,6 +124,8 @@ SOUND = {
     "a preemption beside a hold": preempting_beside_a_hold,
     "an outage": without_nats,
     "a visible gap": losing_events,
+    "a deleted job's charge": lambda story: metering_a_deleted_job(story, heard=True),
+    "that charge's event in a gap": lambda story: metering_a_deleted_job(story, wiped=True),
     "a lost node": losing_a_node,
     "a withdrawal": lambda story: starting_half(story, 12),
     "a retry that is never bound": retrying_in_vain,
@@ -303,6 +317,23 @@ def events_are_lost_without_a_wipe(story):
 @breaks(7, "never came")
 def stored_events_are_not_published_again(story):
     losing_events(story, deleted=False)
+
+
+@breaks(7, "metered of lab/job (job.cost.1) never came")
+def a_deleted_job_is_charged_in_silence(story):
+    metering_a_deleted_job(story)
+
+
+@breaks(7, "job.cost.2 came, and was never stored")
+def a_deleted_job_is_said_to_be_charged_and_is_not(story):
+    metering_a_deleted_job(story, heard=True)
+    story.hear("job", "metered", 2, "cost")
+
+
+@breaks(7, "was being published at a kill, and had not been stored")
+def an_event_is_sent_before_its_write(story):
+    story.run("job")
+    story.fault("ai-operator", "killed before publishing", event="job.job.9")
 
 
 @breaks(7, "is not one transition's")
