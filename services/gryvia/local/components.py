@@ -20,6 +20,7 @@ STAMPING = "MutatingAdmissionPolicy=true"
 """Beta and off by default. With it, a job from kubectl names its submitter too."""
 # Otherwise the API server turns an exec into SPDY, which the local nodes do not speak.
 _WEBSOCKETS_TO_NODES = "TranslateStreamCloseWebsocketRequests=false"
+_MANY_NODES = 32
 _CLIENT_LIMITS = {"kube-api-qps": 1000, "kube-api-burst": 1000}
 
 
@@ -129,23 +130,18 @@ def _etcd(layout: Layout, state: State) -> Component:
         "initial-cluster": f"default={peers}",
         "logger": "zap",
         # A lone member waits out an election time-out at every start.
-        "heartbeat-interval": 20,
-        "election-timeout": 200,
+        "heartbeat-interval": 50,
+        "election-timeout": 250,
         **tls,
         **{f"peer-{name}": value for name, value in tls.items()},
     }
-    return Component(
-        "etcd",
-        Tier.STORE,
-        _command(state, "etcd", flags),
-        env={
-            "ETCD_UNSUPPORTED_ARCH": "arm64",  # etcd 3.4 asks for this on Arm
-            # The API server then knows its cache to be current, and serves long lists from it.
-            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
-        },
-        scheme="https",
-        ready_path="/health",
-    )
+    env = {"ETCD_UNSUPPORTED_ARCH": "arm64"}  # etcd 3.4 asks for this on Arm
+    if len(state.nodes) >= _MANY_NODES:
+        # The API server then knows its cache to be current, and serves long lists from it. That
+        # doubles an idle cluster's CPU time, which a small one is spared.
+        env["ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL"] = "1s"
+    argv = _command(state, "etcd", flags)
+    return Component("etcd", Tier.STORE, argv, env, scheme="https", ready_path="/health")
 
 
 def _api_server(layout: Layout, state: State) -> Component:
