@@ -3,11 +3,11 @@ VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 PIP := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-# Files run side by side and their tests in order, as tests/support/order.py has it. More than half
-# of their time is waiting, so it takes five to keep two cores busy.
-PYTEST := $(VENV)/bin/pytest --numprocesses 5 --dist loadfile
+# Files run side by side and their tests in order, as tests/support/order.py has it. Half of their
+# time is waiting, so four keep two cores busy. More would only add idle clusters.
+PYTEST := $(VENV)/bin/pytest --numprocesses 4 --dist loadfile
 
-.PHONY: install demo test test-slow test-docker e2e test-rest lint generate bench chaos
+.PHONY: install demo test test-slow test-docker e2e test-rest test-thorough lint generate bench chaos
 
 install: $(VENV)/.product
 
@@ -26,9 +26,12 @@ test-docker: $(VENV)/.tools
 e2e: $(VENV)/.tools
 	$(PYTEST) -m kubelet
 
-# The three above in one run, where those that mostly wait leave the cores to those that work.
+# The three above in one run, less the thorough tests, which .ci/run has no time for.
 test-rest: $(VENV)/.torch
-	$(PYTEST) --numprocesses 6 -m "slow or kubelet or docker"
+	$(PYTEST) -m "(slow or kubelet or docker) and not thorough"
+
+test-thorough: $(VENV)/.torch
+	$(PYTEST) -m thorough
 
 lint: $(VENV)/.tools
 	$(VENV)/bin/ruff check

@@ -36,6 +36,7 @@ def test_the_demo_trains_on_two_nodes_and_is_priced():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_demo_job_also_works_without_user_namespaces(tmp_path):
     with running_cluster(tmp_path, isolate=False, workdir=ROOT) as cluster:
         cluster.kubectl("apply", "-f", str(ROOT / "examples/demo/job.yaml"))

@@ -224,6 +224,7 @@ class TestOnARealNode(ReachingIntoJobs):
     pass
 
 
+@pytest.mark.thorough
 def test_the_tutorial_works_with_rights_in_one_namespace(gryvia, team, tmp_path):
     config = json.loads(gryvia.cluster.layout.kubeconfig_of("ada").read_text())
     config["contexts"][0]["context"]["namespace"] = team.name

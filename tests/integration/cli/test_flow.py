@@ -82,31 +82,35 @@ def writes_by_job(space):
 
 
 @pytest.mark.timeout(900)
-def test_200_jobs_keep_to_their_limit_through_a_crash_of_the_operator(ada, space):
-    sweep = "submit -f - --sweep lr=1e-4,3e-4 --sweep seed=1..100 --max-parallel 20"
+@pytest.mark.parametrize(
+    ("seeds", "limit"), [(15, 5), pytest.param(100, 20, marks=pytest.mark.thorough)]
+)
+def test_a_sweep_keeps_to_its_limit_through_a_crash_of_the_operator(ada, space, seeds, limit):
+    size = 2 * seeds
+    sweep = f"submit -f - --sweep lr=1e-4,3e-4 --sweep seed=1..{seeds} --max-parallel {limit}"
     file = job("train", "true {{ .lr }} {{ .seed }}; sleep 1", after=["prepare"])
     pods = Pods(space)
     ada.submit(job("prepare", QUICK, suspend=True))
-    assert "Submitted 200 jobs" in ada.run(sweep, file).stdout
+    assert f"Submitted {size} jobs" in ada.run(sweep, file).stdout
     ada.run("resume prepare")
 
-    pods.until_ended(60)
+    pods.until_ended(size // 3)
     space.cluster.stop("ai-operator", kill=True)
     space.cluster.start("ai-operator")
-    pods.until_ended(201)
+    pods.until_ended(size + 1)
 
     ada.run("wait -l gryvia.io/sweep=train")
-    assert 1 < pods.most <= 20
+    assert 1 < pods.most <= limit
     jobs = [it for it in space.list(kinds.AI_JOB) if it["metadata"]["name"] != "prepare"]
     attempts = [attempt for it in jobs for attempt in it["status"]["attempts"]]
     for start in (it["scheduledAt"] for it in attempts):
-        assert sum(it["scheduledAt"] <= start < it["releasedAt"] for it in attempts) <= 20
+        assert sum(it["scheduledAt"] <= start < it["releasedAt"] for it in attempts) <= limit
     rows = ada.rows("sweep status train")
-    assert [row[:4] for row in rows[99:101]] == [
-        ["train-100", "1e-4", "100", "Succeeded"],
-        ["train-101", "3e-4", "1", "Succeeded"],
+    assert [row[:4] for row in rows[seeds - 1 : seeds + 1]] == [
+        [f"train-{seeds}", "1e-4", str(seeds), "Succeeded"],
+        [f"train-{seeds + 1}", "3e-4", "1", "Succeeded"],
     ]
-    assert ada.json("sweep status train")["phases"] == {"Succeeded": 200}
+    assert ada.json("sweep status train")["phases"] == {"Succeeded": size}
     assert [it["metadata"]["name"] for it in space.list(kinds.SERVICE)] == ["prepare-headless"]
 
 

@@ -78,6 +78,7 @@ def test_a_volume_may_cover_the_folder_that_pods_start_in(cluster: Cluster, api:
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("isolation")
 def test_two_torchrun_jobs_each_form_one_world(cluster: Cluster, api: Api):
     pytest.importorskip("torch")

@@ -258,6 +258,7 @@ def test_a_user_whom_the_cluster_does_not_know_gets_an_error_and_no_report(clust
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_helm_commands_that_it_gives_mend_what_it_found(cluster, shell):
     def problems(namespace):
         report = json.loads(shell(f"gryvia doctor -n {namespace} -o json || true"))

@@ -23,6 +23,7 @@ from tests.support.clusters import eventually, running_cluster, stopped
 from tests.support.manifests import job, quota
 from tests.support.spaces import FOREVER, fresh_space, wait_of
 
+pytestmark = pytest.mark.slow
 METRIC = re.compile(r"\bgryvia_[a-z_]+")
 MONITORING_PAGE = promtool.ROOT / "docs/operators/monitoring.md"
 
@@ -156,7 +157,6 @@ def test_the_docs_list_every_metric_with_its_labels(busy):
     assert {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in rows} == real
 
 
-@pytest.mark.slow
 def test_prometheus_has_an_answer_to_every_query_of_the_dashboard(busy, tmp_path):
     cluster, address = busy.cluster, free_address()
     jobs = [

@@ -19,6 +19,7 @@ from tests.support.colony_link import Link
 from tests.support.people import Person
 from tests.support.spaces import Space
 
+pytestmark = pytest.mark.slow
 TEAM = "vision"
 SERVICES = ("ai-operator", "quota-operator", "cost-meter")
 FOREVER = "echo up; exec sleep 600"
