@@ -19,7 +19,7 @@ from gryvia.runtime.service import Context
 from gryvia.runtime.slices import JobGoneError, Slices
 from gryvia.runtime.tasks import run_together, wait_at_most
 from gryvia.schema.compact import compact_summary
-from gryvia.schema.events import CATALOGUE, Event, JobRef, SliceName
+from gryvia.schema.events import CATALOGUE, Event, EventData, JobRef, SliceName
 from gryvia.schema.history import EventType, Slice
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import AI_JOB, Json
@@ -52,6 +52,7 @@ class JobFollower(Generic[S]):
         self.current = asyncio.Event()
         """Set while the view is whole and events arrive. Decide nothing without it."""
         self._context = context
+        self._name = name
         self._on_change = on_change
         self._on_event = on_event
         self._as_stored: set[str] = set()
@@ -96,11 +97,17 @@ class JobFollower(Generic[S]):
         if not self._context.kube.serves(event.data.namespace):
             return
         if event.short_type == EventType.DELETED:
-            self._remove(event.data.uid)
+            await self._bury(event.data)
         elif event.data.job:
             self._update(event.data.job)
         if self._on_event:
             await self._on_event(event)
+
+    async def _bury(self, last: EventData) -> None:
+        """Only this event still has what an earlier leader stored, and died before publishing."""
+        self._remove(last.uid)
+        if state := getattr(last, self._name):
+            await self.slices.outbox.settle(JobRef(last.namespace, last.name, last.uid), state)
 
     def _update(self, job: JobSummary, *, stored: bool = False) -> None:
         """Events may come late or twice, so only a newer state replaces a known one."""

@@ -1,6 +1,6 @@
 """Publishes what a slice's stored history holds and the stream lacks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Protocol
@@ -32,6 +32,7 @@ class _JobSlice:
     job: JobRef
     name: SliceName
     state: JobSummary | Slice
+    final: Mapping[SliceName, Slice] | None = None
 
     def subject_of(self, entry: Entry) -> str:
         return subjects.event(self.job.namespace, self.job.name, entry.type)
@@ -40,7 +41,7 @@ class _JobSlice:
         return event_id(self.job, self.name, entry.number)
 
     def event_of(self, entry: Entry) -> CloudEvent:
-        return make_event(self.job, self.name, entry, self.state)
+        return make_event(self.job, self.name, entry, self.state, self.final)
 
 
 @dataclass(slots=True)
@@ -77,9 +78,15 @@ class Outbox:
         self._queue = WorkQueue("outbox", self._flush, workers=64, retry=Backoff(0.1, 5))
         bus.listen(self._doubt_stream)
 
-    def offer(self, job: JobRef, history: Sequence[Entry], state: JobSummary | Slice) -> None:
-        """Take a history that has been stored."""
-        self.offer_from(_JobSlice(job, self._name, state), job.uid, history)
+    def offer(
+        self,
+        job: JobRef,
+        history: Sequence[Entry],
+        state: JobSummary | Slice,
+        final: Mapping[SliceName, Slice] | None = None,
+    ) -> None:
+        """Take a history that has been stored. `final` goes out with its `deleted`."""
+        self.offer_from(_JobSlice(job, self._name, state, final or None), job.uid, history)
 
     def offer_from(self, source: Source, uid: str, history: Sequence[Entry]) -> None:
         if not history:
@@ -101,6 +108,12 @@ class Outbox:
             log.closing = True
             self._queue.add(uid)
 
+    async def settle(self, job: JobRef, state: Slice) -> None:
+        """Return once the stream has the history of a job that is gone. Nothing retries this."""
+        log = self._logs.get(job.uid)
+        if state.revision > ((log and log.published) or 0):
+            await self._publish_missing(_Log(_JobSlice(job, self._name, state), state.history))
+
     async def run(self) -> None:
         with metrics.exporting(self._measure):
             await self._queue.run()
@@ -120,6 +133,13 @@ class Outbox:
         await self._bus.up.wait()
         if not (log := self._logs.get(uid)):
             return
+        await self._publish_missing(log)
+        if log.is_flushed:
+            if log.closing:
+                del self._logs[uid]
+            self._on_flushed(uid)
+
+    async def _publish_missing(self, log: _Log) -> None:
         if log.published is None:
             log.published = await self._last_in_stream(log)
         for entry in log.history:
@@ -129,10 +149,6 @@ class Outbox:
                 if not self._is_past_retention(entry):
                     await self._bus.publish(log.source.event_of(entry))
                 log.published = None if log.published is None else entry.number
-        if log.is_flushed:
-            if log.closing:
-                del self._logs[uid]
-            self._on_flushed(uid)
 
     async def _last_in_stream(self, log: _Log) -> int:
         # Entries are published in order, so the newest that is found vouches for all before it.

@@ -8,6 +8,7 @@ from gryvia.runtime.outbox import Outbox
 from gryvia.schema.compact import compact
 from gryvia.schema.events import JobRef, SliceName
 from gryvia.schema.history import Entry, Slice
+from gryvia.schema.job_status import JobStatus
 from gryvia.schema.kinds import AI_JOB, Json
 
 S = TypeVar("S", bound=Slice)
@@ -92,6 +93,12 @@ class Slices(Generic[S]):
             raw = await self._kube.get(AI_JOB, job.namespace, job.name)
         except NotFoundError:
             raise JobGoneError(job.uid) from None
-        if raw["metadata"]["uid"] != job.uid:
+        if raw["metadata"]["uid"] != job.uid or _is_deleted(raw):
             raise JobGoneError(job.uid)
         return raw
+
+
+def _is_deleted(raw: Json) -> bool:
+    """Its `deleted` event has the slices as they are now, and would lack a later entry."""
+    is_deleting = "deletionTimestamp" in raw["metadata"]
+    return is_deleting and not JobStatus.model_validate(raw.get("status", {})).holds_on

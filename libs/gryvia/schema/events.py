@@ -1,6 +1,7 @@
 """Job events: structured CloudEvents 1.0, each made from one entry of a slice's history."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
@@ -54,7 +55,8 @@ CATALOGUE = {
             EventType.SUCCEEDED: "The ranks that `succeedsWhen` asks for exited with 0.",
             EventType.FAILED: "It ran out of retries or time, or could not start.",
             EventType.CANCELLED: "It was cancelled.",
-            EventType.DELETED: "It was deleted, and its pods are gone.",
+            EventType.DELETED: "It was deleted, and its pods are gone. It has every slice, as last"
+            " stored.",
         },
     ),
     SliceName.QUOTA: Publisher(
@@ -156,13 +158,30 @@ def event_id(job: JobRef, name: SliceName, number: int) -> str:
     return f"{job.uid}.{name}.{number}"
 
 
-def make_event(job: JobRef, name: SliceName, entry: Entry, state: JobSummary | Slice) -> Event:
+def final_slices(job: AIJob) -> dict[SliceName, Slice]:
+    """The other services' slices, once `deleted` is due. Their histories outlive the job in it."""
+    return _slices(job) if job.is_deleting and not job.status.holds_on else {}
+
+
+def _slices(job: AIJob) -> dict[SliceName, Slice]:
+    return {name: state for name in SliceName if (state := getattr(job.status, name, None))}
+
+
+def make_event(
+    job: JobRef,
+    name: SliceName,
+    entry: Entry,
+    state: JobSummary | Slice,
+    final: Mapping[SliceName, Slice] | None = None,
+) -> Event:
     if isinstance(state, JobSummary):
         about = [a for a in state.attempts[:-1] if a.number == entry.attempt]
         state = state.model_copy(update={"attempts": about + state.attempts[-1:]})
     else:
         state = state.model_copy(update={"history": [entry]})
     payload: dict[str, Any] = {name: state, **job._asdict()}
+    if final and entry.type == EventType.DELETED:
+        payload.update(final.items())
     return Event(
         id=event_id(job, name, entry.number),
         source=f"/gryvia/{CATALOGUE[name].service}",
@@ -182,9 +201,8 @@ def make_event(job: JobRef, name: SliceName, entry: Entry, state: JobSummary | S
 
 def stored_events(job: AIJob) -> list[Event]:
     """The events that the job's own status still records, oldest first."""
-    ref, summary = JobRef.of(job), JobSummary.of(job)
-    events = [make_event(ref, SliceName.JOB, entry, summary) for entry in job.history]
-    for name in SliceName:
-        if state := getattr(job.status, name, None):
-            events += [make_event(ref, name, entry, state) for entry in state.history]
+    ref, summary, final = JobRef.of(job), JobSummary.of(job), final_slices(job)
+    events = [make_event(ref, SliceName.JOB, entry, summary, final) for entry in job.history]
+    for name, state in _slices(job).items():
+        events += [make_event(ref, name, entry, state) for entry in state.history]
     return sorted(events, key=lambda event: event.time)

@@ -49,10 +49,17 @@ def _event_schema(name: SliceName) -> Json:
     schema["properties"]["type"]["enum"] = [TYPE_PREFIX + kind for kind in CATALOGUE[name].events]
     data = schema["properties"]["data"]
     for other in set(SliceName) - {name}:
-        del data["properties"][other]
+        if name is SliceName.JOB:
+            data["properties"][other] = _loose(f"In `deleted`: `status.{other}`, as last stored.")
+        else:
+            del data["properties"][other]
     data["properties"]["slice"] = {"const": str(name)}
     data["required"] = [*data["required"], str(name)]
     return schema
+
+
+def _loose(description: str) -> Json:
+    return {"type": "object", "description": description}
 
 
 def resources_page() -> str:
@@ -80,7 +87,7 @@ def bus_page() -> str:
     )
     envelope = inlined_schema(Event)
     for name in set(SliceName) - {SliceName.JOB}:
-        state = {"type": "object", "description": f"As `status.{name}`, with this entry alone."}
+        state = _loose(f"As `status.{name}`, with this entry alone. In `deleted`, with all.")
         envelope["properties"]["data"]["properties"][name] = state
     attempts = envelope["properties"]["data"]["properties"]["job"]["properties"]["attempts"]
     attempts["items"] = {"type": "object"}

@@ -43,7 +43,7 @@ from gryvia.runtime.service import Context
 from gryvia.runtime.slices import apply_status
 from gryvia.runtime.tasks import run_together
 from gryvia.scheduling.placement import Placement
-from gryvia.schema.events import JobRef, SliceName
+from gryvia.schema.events import JobRef, SliceName, final_slices
 from gryvia.schema.job import AIJob
 from gryvia.schema.job_status import JobStatus
 from gryvia.schema.kinds import AI_JOB, Json
@@ -135,7 +135,7 @@ class AIOperator:
         if gone:
             job = last_word(job, self._facts(stored, clock.now()), self._settings)
             summary = JobSummary.of(job, summary.demand)
-        self._outbox.offer(JobRef.of(job), job.history, summary)
+        self._outbox.offer(JobRef.of(job), job.history, summary, final_slices(job))
         if job.status.attempts and not job.status.active_attempt:
             key = key_of(job, job.status.attempts[-1])
             self._sightings.forget(key)

@@ -105,3 +105,17 @@ async def test_a_slice_is_not_written_to_a_later_job_of_the_same_name(cluster, k
             JobRef("default", "reused", old["uid"]), CostSlice(), old["resourceVersion"]
         )
     assert "status" not in cluster.api.get(AI_JOB, "reused")
+
+
+async def test_nor_to_a_job_whose_deleted_event_is_due(cluster, kube, bus):
+    manifest = job("lingering")
+    manifest["metadata"]["finalizers"] = ["example.com/hold"]
+    heard = cluster.api.create(manifest)["metadata"]
+    cluster.api.delete(AI_JOB, "lingering")
+    slices = Slices(kube, bus, SliceName.COST, CostSlice)
+
+    with pytest.raises(JobGoneError):
+        await slices.write(
+            JobRef("default", "lingering", heard["uid"]), CostSlice(), heard["resourceVersion"]
+        )
+    assert "status" not in cluster.api.get(AI_JOB, "lingering")

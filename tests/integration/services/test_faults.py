@@ -127,6 +127,25 @@ def test_a_stream_that_is_deleted_is_made_and_filled_again(space):
     eventually(lambda: set(space.story("before", "metered")) >= WHOLE_LIFE)
 
 
+def test_a_decision_that_was_stored_and_not_published_outlives_its_job(space):
+    with killed(space.cluster, "quota-operator"):
+        uid = space.create(job(command=FOREVER))["metadata"]["uid"]
+        eventually(lambda: space.get(kinds.AI_JOB, "train")["metadata"]["finalizers"])
+        # As the service leaves it, when it dies between its write and its publish.
+        entry = {"number": 1, "type": "queued", "time": datetime.now(UTC).isoformat()}
+        ticket = {"decision": "queued", "team": "lab", "message": "No room.", "history": [entry]}
+        status = {"quota": ticket | {"generation": 1, "preemptions": 0}}
+        space.api.patch(kinds.AI_JOB, "train", {"status": status}, space.name, subresource="status")
+        space.delete(kinds.AI_JOB, "train")
+        space.until_gone("train")
+        assert "queued" not in space.story("train", "deleted")
+
+    space.story("train", "queued")
+    *_, deleted, queued = space.events("train")
+    assert [it["number"] for it in deleted["data"]["quota"]["history"]] == [1]
+    assert (queued["id"], queued["data"]["quota"]["message"]) == (f"{uid}.quota.1", "No room.")
+
+
 def test_m2_a_job_deleted_while_the_meter_is_down_is_charged_once(space):
     with killed(space.cluster, "cost-meter"):
         space.create(job(gpus=4, command=["sleep", "1"]))
