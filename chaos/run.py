@@ -12,12 +12,13 @@ import structlog
 from chaos import plants
 from chaos.checker.records import Source
 from chaos.faults import schedule
-from chaos.load import jobs, teams
+from chaos.load import bait, jobs, teams
 from chaos.load.jobs import FOR_EVER, ON_SAFE_NODE, Order, Script
 from chaos.rig.assembly import Rig, assembled
 from chaos.rig.control_plane import START_SECONDS, ControlPlane, running_control_plane
 from chaos.rig.journals import Journals
 from chaos.rig.waiting import StuckError, until
+from gryvia.runtime.tasks import run_together
 from gryvia.schema.job_status import FINAL_PHASES
 from gryvia.schema.kinds import AI_JOB, Json
 
@@ -51,7 +52,8 @@ async def _conduct(plane: ControlPlane, journals: Journals, size: Size, folder: 
         steady = jobs.job(teams.PROBES.name, "steady", Script(FOR_EVER), nodeSelector=ON_SAFE_NODE)
         await rig.users.submit(Order(steady))
         await until(lambda: rig.witness.status("steady").get("startTime"), "the first job to run")
-        await _storm(rig, size)
+        # In a short run, the mix alone may give the check of preemption nothing to examine.
+        await run_together(_storm(rig, size), bait.preempt(rig, FOR_EVER))
         await rig.users.cancel(Order(steady))
         for team in teams.TEAMS:
             await teams.set_limits(rig.kube, team, team.cap, teams.PLENTY)

@@ -50,6 +50,7 @@ async def _lose_node(rig: Rig, seconds: float, *, loses_power: bool) -> Json | N
         taints = rig.witness.stored["Node"][machine.name]["spec"].get("taints", ())
         return any(taint["key"] == "node.kubernetes.io/unreachable" for taint in taints)
 
+    await until(lambda: not is_unreachable(), f"{machine.name} to be back from its last absence")
     pods = len(machine.running)
     async with machine.away(loses_power=loses_power) as since:
         with suppress(StuckError):

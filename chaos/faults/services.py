@@ -1,16 +1,12 @@
 """Services that crash or freeze."""
 
 import asyncio
-from itertools import count
 
-from chaos.load.jobs import Order, Script, job
-from chaos.load.teams import BAIT
+from chaos.load import bait
 from chaos.rig.assembly import Rig
 from chaos.rig.waiting import PATIENCE, until
 from gryvia.runtime.tasks import run_together
 from gryvia.schema.kinds import Json
-
-_baits = count()
 
 
 async def kill(rig: Rig, name: str, seconds: float) -> Json | None:
@@ -62,21 +58,6 @@ async def freeze_leader(rig: Rig, name: str, seconds: float) -> Json | None:
 
 
 async def _provoke(rig: Rig) -> None:
-    """Guarded jobs that preempt each other, which gives every service something to say."""
     while True:
         await asyncio.sleep(1)
-        low, high = (
-            job(BAIT.name, f"bait-{next(_baits)}", Script(seconds), guarded=True, priority=priority)
-            for seconds, priority in ((20, 0), (1, 50))
-        )
-        rig.users.place(Order(low))
-        try:
-            await _until_started(rig, Order(low))
-            rig.users.place(Order(high))
-            await _until_started(rig, Order(high))
-        finally:
-            rig.users.place(Order(low, whim="cancel"))
-
-
-async def _until_started(rig: Rig, order: Order) -> None:
-    await until(lambda: rig.witness.status(order.name).get("startTime"), f"{order.name} to start")
+        await bait.preempt(rig, victim_seconds=20)
