@@ -155,3 +155,25 @@ def test_a_second_pod_of_a_rank_that_is_done_is_no_member():
     ended = [exited(0, 5), exited(1, 5, code=1)]
     double, retry = member(0, gated=True), member(1, gated=True)
     assert without_doubles([*ended, double, retry]) == [*ended, retry]
+
+
+GATED, REMOVED = member(0, gated=True), member(0, gated=True, gone=True)
+
+
+@pytest.mark.parametrize(
+    ("seen", "members"),
+    [
+        pytest.param([member(0), GATED], [member(0)], id="beside one that was let go"),
+        pytest.param([GATED, GATED], [], id="either may be removed"),
+        pytest.param([REMOVED, GATED], [GATED], id="the other is then let go"),
+        pytest.param([REMOVED, exited(0, 5, code=1)], [exited(0, 5, code=1)], id="and fails alone"),
+        pytest.param([REMOVED, member(1)], [REMOVED, member(1)], id="the only one was deleted"),
+        pytest.param(
+            [member(0, terminating=True), GATED],
+            [member(0, terminating=True), GATED],
+            id="a replacement",
+        ),
+    ],
+)
+def test_nor_is_one_that_kubernetes_made_twice(seen, members):
+    assert without_doubles(seen) == members

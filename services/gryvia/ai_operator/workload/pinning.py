@@ -4,7 +4,7 @@ A set whose pods all go to one node says so in its template. Otherwise each is g
 and a role's also its rank, as its scheduling gate is lifted.
 
 Every pod of a batch Job has that gate. After the API server's restart, Kubernetes may make a pod
-for a Job that is deleted or a rank that is done, and that one must never run.
+for a Job that is deleted, or a second for one rank, and that one must never run.
 """
 
 from collections.abc import Sequence

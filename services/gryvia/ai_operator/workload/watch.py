@@ -1,6 +1,6 @@
 """What has been seen of each job's pods and workloads."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -63,9 +63,23 @@ def _indexes(text: str) -> tuple[int, ...]:
 
 
 def without_doubles(members: list[Member]) -> list[Member]:
-    """A second pod of a rank that is done stays behind its gate, until its Job removes it."""
-    done = {member.rank for member in members if member.has_succeeded}
-    return [member for member in members if not (member.pod.gated and member.rank in done)]
+    """A second pod of a rank stays behind its gate until its Job removes it, which is no failure.
+
+    Of two that are both gated neither counts, since either may be the one that is removed.
+    """
+    has_pod = Counter(it.rank for it in members if it.has_succeeded or _is_staying(it))
+    was_ungated = {it.rank for it in members if not it.pod.gated}
+
+    def is_double(member: Member) -> bool:
+        if member.was_deleted:
+            return member.rank in was_ungated or has_pod[member.rank] > 0
+        return member.is_live and has_pod[member.rank] > 1
+
+    return [member for member in members if not (member.pod.gated and is_double(member))]
+
+
+def _is_staying(member: Member) -> bool:
+    return member.is_live and not member.was_deleted
 
 
 class Sightings(CacheGroup):

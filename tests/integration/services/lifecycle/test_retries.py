@@ -1,6 +1,7 @@
 """What a pod's failure costs, and what runs again."""
 
 from gryvia.schema import kinds
+from gryvia.schema.names import PLACEMENT_GATE
 from tests.support.clusters import eventually
 from tests.support.manifests import gang, job, sh
 from tests.support.spaces import FOREVER, outcomes
@@ -60,6 +61,25 @@ def test_r1_one_deleted_rank_restarts_the_whole_gang_once(space):
     assert space.pods("train") == space.pods("train", attempt=2)
     service = space.get(kinds.SERVICE, "train-headless")
     assert service["spec"]["selector"]["gryvia.io/attempt"] == "2"
+
+
+def test_the_removal_of_a_ranks_second_pod_is_no_failure(space):
+    script = "[ $RANK = 1 ] || touch /data/held; until [ -e /data/freed ]; do sleep 0.1; done"
+    space.create(job(distributed=gang(2), command=sh(script), storage="standard"))
+    space.until("train", "Running", lambda status: status["replicasReady"] == 2)
+    (held,) = eventually(lambda: list(space.cluster.layout.root.glob("volumes/*/held")))
+    first = space.pods("train")[0]
+
+    # As the Job controller makes it, when an outage has cost it the answer to its first request.
+    kept = ("namespace", "labels", "annotations", "ownerReferences", "finalizers")
+    metadata = {key: first["metadata"][key] for key in kept} | {"name": "double"}
+    spec = first["spec"] | {"nodeName": None, "schedulingGates": [{"name": PLACEMENT_GATE}]}
+    space.api.create(kinds.POD.manifest(metadata, spec=spec))
+    eventually(lambda: not space.find(kinds.POD, "double"))
+    held.rename(held.with_name("freed"))
+
+    status = space.until("train", check=lambda status: status["completionTime"])
+    assert (status["retries"], outcomes(status)) == (0, ["Succeeded"])
 
 
 def test_an_evicted_pod_uses_no_retry(space):
