@@ -160,7 +160,7 @@ def event_id(job: JobRef, name: SliceName, number: int) -> str:
 
 def final_slices(job: AIJob) -> dict[SliceName, Slice]:
     """The other services' slices, once `deleted` is due. Their histories outlive the job in it."""
-    return _slices(job) if job.is_deleting and not job.status.holds_on else {}
+    return _slices(job) if job.deleted_at else {}
 
 
 def _slices(job: AIJob) -> dict[SliceName, Slice]:

@@ -151,6 +151,12 @@ class AIJob(Resource):
         return self.metadata.deletion_timestamp is not None
 
     @property
+    def deleted_at(self) -> datetime | None:
+        """None while the deletion must wait. From then on, `deleted` ends its history."""
+        asked = self.metadata.deletion_timestamp
+        return asked if asked and not self.status.holds_on else None
+
+    @property
     def expires(self) -> datetime | None:
         """When its time to live is over. It is not before its last attempt is released."""
         ttl, status = self.spec.ttl_seconds_after_finished, self.status
@@ -210,8 +216,7 @@ class AIJob(Resource):
         history = self.status.history or extended(
             [], EventType.SUBMITTED, self.created, "The job is stored."
         )
-        deleted = self.metadata.deletion_timestamp
-        if deleted and not self.status.holds_on:
+        if deleted := self.deleted_at:
             time = max(deleted, history[-1].time)
             return extended(history, EventType.DELETED, time, "The job is deleted.")
         return history

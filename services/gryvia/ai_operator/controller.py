@@ -209,7 +209,7 @@ class AIOperator:
         if not (stored := self._jobs.get(uid)):
             return
         job = stored.job
-        if job.is_deleting and not job.status.holds_on:
+        if job.deleted_at:
             await self._let_go(job)
         elif not (job.is_deleting or FINALIZER in job.metadata.finalizers):
             await self._set_finalizers(job, [*job.metadata.finalizers, FINALIZER])
