@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import nats.errors
 import structlog
+from nats.js.api import ConsumerInfo
 from prometheus_client import Metric
 
 from gryvia.ai_operator.metrics.labels import Slots
@@ -57,9 +58,9 @@ class LagWatch:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _read(self) -> dict[str, int]:
-        consumers = page = await self._bus.stream.consumers_info(subjects.STREAM)
+        consumers = page = await self._page(0)
         while len(page) == PAGE:
-            page = await self._bus.stream.consumers_info(subjects.STREAM, len(consumers))
+            page = await self._page(len(consumers))
             consumers = consumers + page
         return {
             # The cost-meter leaves events unacknowledged on purpose, until its next backup.
@@ -68,3 +69,10 @@ class LagWatch:
             for consumer in consumers
             if consumer.config.durable_name not in (None, self._retired)  # a replay's has none
         }
+
+    async def _page(self, offset: int) -> list[ConsumerInfo]:
+        try:
+            return await self._bus.stream.consumers_info(subjects.STREAM, offset)
+        except AttributeError as error:
+            # NATS may list a consumer that is just going as null, which nats-py cannot read.
+            raise nats.errors.Error("a consumer was listed without its state") from error
