@@ -47,10 +47,12 @@ def test_two_jobs_cannot_both_spend_the_last_money_and_a_spent_budget_refuses_th
     """M5."""
     space.api.create(budget(space.name, space.name, "block", costUSD=1000))
     status_of(space, "active")
-    for name in ("first", "second"):
+    rivals = ("one", "other")
+    for name in rivals:
         space.create(job(name, command=FOREVER, timeout="10m"))
-    space.until("first", "Running")
-    waiting = space.until("second", "Queued")
+    winner = eventually(lambda: [it for it in rivals if space.status(it)["phase"] == "Running"])[0]
+    [loser] = {*rivals} - {winner}
+    waiting = space.until(loser, "Queued")
     assert wait_of(waiting) == "Held"
     assert f"Waiting for money in budget {space.name}" in waiting["message"]
 
@@ -58,16 +60,16 @@ def test_two_jobs_cannot_both_spend_the_last_money_and_a_spent_budget_refuses_th
     space.cluster.start("quota-operator")
     space.create(job("short", command=FOREVER, timeout="5m"))
     space.until("short", "Running")
-    assert space.status("second")["phase"] == "Queued"
+    assert space.status(loser)["phase"] == "Queued"
 
     space.api.patch(kinds.BUDGET, space.name, {"spec": {"limits": {"costUSD": 0.5}}})
     status_of(space, "blocked")
     space.create(job("late"))
     assert "are spent" in space.until("late", "Rejected")["message"]
-    assert space.status("first")["phase"] == "Running"
+    assert space.status(winner)["phase"] == "Running"
 
     space.api.delete(kinds.BUDGET, space.name)
-    space.until("second", "Running")
+    space.until(loser, "Running")
 
 
 def test_a_hold_stops_a_running_job_until_the_budget_is_raised(space):
