@@ -69,16 +69,15 @@ class Evidence:
         return [spec["gpuQuota"]["maxGPUs"] for spec in specs] or [math.inf]
 
     def was_out_of_money(self, job: Job, action: str, until: float) -> bool:
-        """Whether, while the job lived, such a budget allowed no more than its team had run."""
+        """Whether, while the job lived, such a budget allowed no more than its team had held."""
         team = self.team_of(job)
         since = job.versions[0].at - WATCH_LAG
         budgets = self._in_force("GryviaBudget", team, since, until)
         limits = [
             it["limits"]["gpuHours"] for it in budgets if it["enforcement"]["action"] == action
         ]
-        pods = (pod for it in self.jobs.values() if self.team_of(it) == team for pod in it.pods)
-        used = sum(it.gpus * (min(it.end, until) - it.start + 1) for it in pods if it.start < until)
-        return used >= min(limits, default=math.inf) * 3600
+        held = sum(it.held_by(until) for it in self.attempts if self.team_of(it.job) == team)
+        return held >= min(limits, default=math.inf) * 3600
 
     def was_asked(self, job: Job, to: str) -> bool:
         return any((it["name"], it["to"]) == (job.name, to) for it in self.actions["asked"])

@@ -80,6 +80,12 @@ class Attempt:
     def gpus_on(self, node: str) -> int:
         return self.nodes.count(node) * self.job.gpus_per_pod
 
+    def held_by(self, time: float) -> float:
+        """GPU-seconds from its start, in whole seconds, to its release, as a budget counts them."""
+        start = min((pod.start for pod in self.pods), default=math.inf)
+        end = min(self.released.at if self.released else math.inf, time)
+        return self.gpus * (end - start + 1) if start < end else 0
+
     def holds_room_at(self, revision: int) -> bool:
         return self.placed.revision <= revision < _revision_of(self.released)
 

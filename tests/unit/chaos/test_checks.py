@@ -118,6 +118,22 @@ def retrying_in_vain(story):
     story.run("job")
 
 
+def rejecting_after_a_power_cut(story, *, released):
+    """The budget has ten seconds of a node. Its only job dies at once, and 20 s go by."""
+    limits = {"limits": {"gpuHours": 10 * 4 / 3600}, "enforcement": {"action": "block"}}
+    story.put("GryviaBudget", "lab", spec=limits)
+    story.start("job", "a")
+    story.note("nodes", "away", node="a")
+    [(node, pod, _)] = story.running.pop("job")
+    story.note("nodes", "ended", node=node, pod=pod, cause="power lost")
+    steps = [lambda: story.wait(20), lambda: story.end("job", "Lost", "Pending", estimated=True)]
+    for step in reversed(steps) if released else steps:
+        step()
+    story.submit("late")
+    story.update("late", phase="Rejected")
+    story.run("job", "b")
+
+
 SOUND = {
     "a gang": lambda story: story.run("job", "ab"),
     "a preemption": lambda story: preempting(story, "a", ["one"]),
@@ -127,6 +143,7 @@ SOUND = {
     "a deleted job's charge": lambda story: metering_a_deleted_job(story, heard=True),
     "that charge's event in a gap": lambda story: metering_a_deleted_job(story, wiped=True),
     "a lost node": losing_a_node,
+    "money that a dead job holds": lambda story: rejecting_after_a_power_cut(story, released=False),
     "a withdrawal": lambda story: starting_half(story, 12),
     "a retry that is never bound": retrying_in_vain,
 }
@@ -236,6 +253,11 @@ def a_job_never_runs(story):
 def a_job_is_rejected_with_money_left(story):
     story.submit("job")
     story.update("job", phase="Rejected")
+
+
+@breaks(4, "ended as Rejected")
+def a_job_is_rejected_for_time_after_a_release(story):
+    rejecting_after_a_power_cut(story, released=True)
 
 
 @breaks(4, "ended as Failed")
