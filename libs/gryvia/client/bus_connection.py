@@ -13,7 +13,7 @@ from nats.aio.client import Client as Nats
 from gryvia.client.discovery import CA_VARIABLE, BusEndpoint
 from gryvia.client.errors import CredentialError, UnavailableError
 
-CONNECT_SECONDS = 2
+CONNECT_SECONDS = 5
 
 _SERVER = re.compile(r"(\[[0-9a-fA-F:]+\]|[\w.-]+)(:\d+)?(?=$|[/?])")
 _USER = re.compile(r"\w+://([a-z0-9-]+):[^@]*@")
@@ -74,6 +74,8 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
 
 def _explained(error: Exception, bus: str) -> UnavailableError:
     text = str(error).lower()
+    if "authentication timeout" in text:  # the server stopped waiting, and never saw them
+        return UnavailableError(f"{bus} was reached too slowly to sign in")
     if "authorization" in text or "authentication" in text:
         return CredentialError(f"{bus} does not accept the credentials")
     if isinstance(error, ssl.SSLCertVerificationError):

@@ -50,6 +50,7 @@ def write_configs(layout: Layout, state: State) -> None:
     nats = {
         "listen": state.address("nats"),
         "pid_file": str(layout.nats_pid),
+        "authorization": {"timeout": 5},  # on a busy machine, a client can miss the usual 2 s
         "jetstream": {"store_dir": str(layout.nats_store)},
     }
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in nats.items()]
