@@ -8,7 +8,7 @@ attempt held. Prices do not change in the run.
 
 from collections import defaultdict
 
-from chaos.checker.evidence import Evidence
+from chaos.checker.evidence import Evidence, overlaps
 from chaos.checker.lives import Attempt, PodRun, seconds
 from chaos.checker.records import Json
 from chaos.checker.verdicts import Verdict
@@ -53,9 +53,7 @@ def _check_amount(evidence: Evidence, attempt: Attempt, usage: Json, verdict: Ve
     since, until = attempt.scheduled, attempt.released.at if attempt.released else evidence.ended
     was_cut_off = any(evidence.was_away(node, since, until) for node in attempt.nodes)
     if usage.get("estimated"):
-        was_unseen = any(
-            start <= until and since <= end for start, end in evidence.operator_outages
-        )
+        was_unseen = overlaps(evidence.operator_outages, since, until)
         problem = f"the charge for {attempt} is an estimate, though nothing was down"
         verdict.require("estimates", was_cut_off or was_unseen, problem)
         stop = seconds(attempt.raw["stoppingAt"]) if was_unseen else until

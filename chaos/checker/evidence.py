@@ -44,6 +44,8 @@ class Evidence:
         self.pods: dict[str, PodRun] = {}
         for line in nodes:
             self._hear_node(line["node"], line)
+        for node in self.capacity:
+            self.absences[node] += self._silences_of(node)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -83,18 +85,27 @@ class Evidence:
         return any((it["name"], it["to"]) == (job.name, to) for it in self.actions["asked"])
 
     def was_away(self, node: str, since: float, until: float) -> bool:
-        return any(start <= until and since <= end for start, end in self.absences[node])
+        return overlaps(self.absences[node], since, until)
 
     @cached_property
     def operator_outages(self) -> list[Period]:
         """By a fault, or because a busy machine kept it from renewing its lease."""
-        targets = ("ai-operator", "kube-apiserver")
-        faults = [
-            (it["since"], it["at"]) for it in self.actions["fault"] if it["target"] in targets
-        ]
-        renewals = (it for it in self.writes["Lease"] if it.raw["metadata"]["name"] == targets[0])
-        return faults + [
-            (before.at, after.at + WATCH_LAG)
+        lapses = ((start, end + WATCH_LAG) for start, end in self._lapses_of("ai-operator"))
+        return [*self._faults_of("ai-operator"), *self._faults_of("kube-apiserver"), *lapses]
+
+    def _silences_of(self, node: str) -> list[Period]:
+        """A busy machine can make a node look dead. A restart of the API server is no excuse."""
+        restarts = self._faults_of("kube-apiserver")
+        return [lapse for lapse in self._lapses_of(node) if not overlaps(restarts, *lapse)]
+
+    def _faults_of(self, target: str) -> list[Period]:
+        return [(it["since"], it["at"]) for it in self.actions["fault"] if it["target"] == target]
+
+    def _lapses_of(self, lease: str) -> list[Period]:
+        """When it went unrenewed for over half of its duration."""
+        renewals = (it for it in self.writes["Lease"] if it.raw["metadata"]["name"] == lease)
+        return [
+            (before.at, after.at)
             for before, after in pairwise(renewals)
             if after.at - before.at > before.raw["spec"]["leaseDurationSeconds"] / 2
         ]
@@ -122,6 +133,10 @@ class Evidence:
             case "ended":
                 self.pods[line["pod"]].end = line["at"]
                 self.pods[line["pod"]].cause = line["cause"]
+
+
+def overlaps(periods: Iterable[Period], since: float, until: float) -> bool:
+    return any(start <= until and since <= end for start, end in periods)
 
 
 def _by_what(lines: Iterable[Json]) -> dict[str, list[Json]]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.stories import Story
+from tests.support.stories import Story, stamp
 
 BREACHES = []
 
@@ -100,6 +100,18 @@ def losing_a_node(story, seconds=0):
     story.run("job", "b")
 
 
+def missing_heartbeats(story, gap):
+    def beat():
+        story.put("Lease", "a", spec={"leaseDurationSeconds": 8, "renewTime": stamp(story.now)})
+
+    story.start("job", "a")
+    beat()
+    gap()
+    beat()
+    story.end("job", "Lost", "Pending", "stopped")
+    story.run("job", "b")
+
+
 def starting_half(story, seconds):
     story.submit("job", pods=2)
     story.place("job", "ab")
@@ -143,6 +155,7 @@ SOUND = {
     "a deleted job's charge": lambda story: metering_a_deleted_job(story, heard=True),
     "that charge's event in a gap": lambda story: metering_a_deleted_job(story, wiped=True),
     "a lost node": losing_a_node,
+    "a starved node": lambda story: missing_heartbeats(story, lambda: story.wait(9)),
     "money that a dead job holds": lambda story: rejecting_after_a_power_cut(story, released=False),
     "a withdrawal": lambda story: starting_half(story, 12),
     "a retry that is never bound": retrying_in_vain,
@@ -376,6 +389,16 @@ def a_restart_is_taken_for_a_lost_node(story):
     story.fault("ai-operator", "killed")
     story.end("job", "Lost", "Pending", "stopped")
     story.run("job")
+
+
+@breaks(8, "ended as Lost without cause")
+def one_late_heartbeat_is_taken_for_a_lost_node(story):
+    missing_heartbeats(story, lambda: story.wait(3))
+
+
+@breaks(8, "ended as Lost without cause")
+def the_api_servers_silence_is_taken_for_a_nodes(story):
+    missing_heartbeats(story, lambda: story.fault("kube-apiserver", "restarted", seconds=9))
 
 
 @breaks(8, "ended as Withdrawn without cause")
