@@ -16,6 +16,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from gryvia.local.processes import Processes
 
@@ -51,7 +52,8 @@ def _parent() -> socket.socket:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
+            [sys.executable, "-m", __name__],
+            cwd=Path(__file__).parents[2],
             stdin=theirs,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
@@ -99,5 +101,7 @@ def _become(order, log):
 if __name__ == "__main__":
     for library in _LIBRARIES:
         importlib.import_module(library)
+    if seconds := os.environ.get("TEST_JITTER_SECONDS"):
+        importlib.import_module("tests.support.jitter").install(float(seconds))
     gc.freeze()
     _become(*_fork_on_request())
