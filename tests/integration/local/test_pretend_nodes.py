@@ -4,12 +4,20 @@ import json
 
 import pytest
 
+from gryvia.local.addresses import AddressPool
 from gryvia.local.errors import LocalClusterError
+from gryvia.local.node.pretend import PretendPod
 from gryvia.local.options import UpOptions
+from gryvia.runtime.kube import Kube
 from tests.support.clusters import Api, Cluster, eventually
 from tests.support.pods import condition, container, in_phase, manifest, pod
 
 OPTIONS = {"nodes": ["30x8:A100-80G", "2x4:H100"], "pretend": True, "audit": True}
+
+
+def mark_unready(api, name):
+    doubt = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    return api.patch("Pod", name, doubt, subresource="status", patch_type="strategic")
 
 
 def test_nodes_advertise_their_gpus_and_have_a_price(api: Api):
@@ -44,9 +52,26 @@ def test_a_pod_without_an_end_runs_until_deleted_even_through_a_restart(cluster:
 def test_a_pod_that_the_control_plane_marked_unready_is_ready_again(api: Api):
     api.create(pod("doubted", container("serve")))
     in_phase(api, "doubted", "Running")
-    doubt = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    api.patch("Pod", "doubted", doubt, subresource="status", patch_type="strategic")
+    mark_unready(api, "doubted")
     eventually(lambda: condition(api.get("Pod", "doubted"), "Ready")["status"] == "True")
+
+
+async def test_also_if_the_node_hears_of_that_before_its_own_write_is_answered(cluster, api):
+    async def answered_late(*args, **options):
+        del kube.patch
+        answer = await kube.patch(*args, **options)
+        worker.update(mark_unready(api, "overtaken"), gone=False)
+        return answer
+
+    stored = api.create(pod("overtaken", container("serve"), nodeName="elsewhere"))
+    async with Kube.connect("node", cluster.layout.kubeconfig) as kube:
+        kube.patch = answered_late
+        worker = PretendPod(kube, stored, AddressPool(99))
+        worker.status.containers[0].start()
+        worker.status.containers[0].ready = True
+        await worker.report_now()
+
+    assert condition(api.get("Pod", "overtaken"), "Ready")["status"] == "True"
 
 
 def test_a_node_that_the_control_plane_doubts_says_that_it_is_ready(api: Api):

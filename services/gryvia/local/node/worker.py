@@ -77,11 +77,7 @@ class PodWorker(ABC):
         if gone or "deletionTimestamp" in pod["metadata"]:
             self._deleted.set()
             self.stop(0 if gone else pod["metadata"].get("deletionGracePeriodSeconds", 0))
-        # The control plane marks the pods of a silent node unready, and only we can undo that.
-        newer = int(pod["metadata"]["resourceVersion"]) > self._reported_version
-        if newer and self._reported and is_ready(self._reported) and not is_ready(pod["status"]):
-            self._reported = None
-            self.report()
+        self._answer_doubt()
 
     def stop(self, grace: float) -> None:
         """Begin to end the pod. Of several calls, the earliest deadline holds."""
@@ -142,6 +138,15 @@ class PodWorker(ABC):
             )
             self._reported = status
             self._reported_version = int(written["metadata"]["resourceVersion"])
+            self._answer_doubt()  # one may have been heard before this answer
+
+    def _answer_doubt(self) -> None:
+        """The control plane marks the pods of a silent node unready, and only we can undo that."""
+        is_newer = int(self.pod["metadata"]["resourceVersion"]) > self._reported_version
+        was_ready = self._reported and is_ready(self._reported)
+        if is_newer and was_ready and not is_ready(self.pod["status"]):
+            self._reported = None
+            self.report()
 
 
 async def first_of(*waits: Awaitable[object]) -> None:
