@@ -6,7 +6,7 @@ from gryvia.schema import kinds
 from tests.integration.services.sharing.steps import A100, blocked, run
 from tests.support.clusters import eventually
 from tests.support.manifests import gang, job, quota
-from tests.support.spaces import FOREVER, wait_of
+from tests.support.spaces import FOREVER, types_of, wait_of
 
 
 def test_s5_exactly_one_victim_is_stopped_and_it_comes_back(space):
@@ -22,9 +22,9 @@ def test_s5_exactly_one_victim_is_stopped_and_it_comes_back(space):
     space.cancel("urgent")
     assert space.until("victim", "Running")["retries"] == 0
     assert len(space.until("spared", "Running")["attempts"]) == 1
-    assert space.story("victim", "requeued")[4:8] == [
-        *("stopping", "preempted", "released", "requeued")
-    ]
+    space.story("victim", "requeued")
+    own = types_of(event for event in space.events("victim") if event["data"]["slice"] == "job")
+    assert own[3:7] == ["stopping", "preempted", "released", "requeued"]
 
 
 def test_s5_nobody_is_stopped_in_vain_nor_for_another_team(space, other_space):
