@@ -118,8 +118,8 @@ class GuardController:
             self._running.pop(uid, None)
         if job:
             await self._update(job, guard)
-        # Asked again, since a write takes time.
-        if not ((job := self._follower.jobs.get(uid)) and (job.wants_to_run or job.active_attempt)):
+        # One that ended during the write is queued again, and its last report is still to store.
+        if _is_over(job) and _is_over(self._follower.jobs.get(uid)):
             self._trainers.pop(uid, None)
             self._written_at.pop(uid, None)
 
@@ -155,3 +155,7 @@ class GuardController:
             return False
         value: str = metadata.get("annotations", {}).get(PAUSE_STALL_ANNOTATION, "false")
         return value.lower() != "false"
+
+
+def _is_over(job: JobSummary | None) -> bool:
+    return not (job and (job.wants_to_run or job.active_attempt))
