@@ -5,6 +5,7 @@ import json
 import secrets
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
 import nats
 from nats.js.api import AckPolicy, ConsumerConfig
@@ -71,6 +72,18 @@ class Space:
 
     def log(self, pod):
         return self.api.logs(pod["metadata"]["name"], self.name)
+
+    @contextmanager
+    def lingering(self, job):
+        """The job's first pod, whose object stays after its node has cleared it away."""
+        pod = self.pods(job)[0]
+        name, own = pod["metadata"]["name"], "test.gryvia.io/linger"
+        patch = partial(self.api.patch, kinds.POD, name, patch_type="strategic")
+        patch({"metadata": {"finalizers": [own]}}, self.name)
+        try:
+            yield pod
+        finally:
+            patch({"metadata": {"$deleteFromPrimitiveList/finalizers": [own]}}, self.name)
 
     def records(self, job):
         found = self.list(kinds.USAGE_RECORD, labels=f"gryvia.io/job={job}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from io import BytesIO
+from itertools import chain, islice
 
 from gryvia.client.errors import NotFoundError, UnavailableError, UnreadableError
 from gryvia.client.link import Link
@@ -10,6 +11,7 @@ from gryvia.client.pods import Pod, check_rank, containers_by_rank, pods_of, rea
 from gryvia.schema import names
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import CONFIG_MAP
+from gryvia.schema.pod import is_no_log
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,11 @@ def read_among(
     pods = [pod for pod in pods if (pod.rank, pod.run.attempt) == (rank, number)]
     if started := [pod for pod in pods if pod.has_log]:
         try:
-            yield from read_log(link.api, started[-1], choice.tail, stamped=stamped)
-            return
+            lines = read_log(link.api, started[-1], choice.tail, stamped=stamped)
+            first = list(islice(lines, 1))
+            if not (started[-1].is_leaving and is_no_log(b"".join(first))):
+                yield from chain(first, lines)
+                return
         except NotFoundError:
             pass  # removed just now, and so saved
         except UnavailableError as error:  # the API server has just answered, and only relays logs

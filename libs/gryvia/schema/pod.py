@@ -16,6 +16,11 @@ _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 _NODE_FAULTS = ("OutOf", "UnexpectedAdmissionError", "NodeAffinity", "NodeLost", "Terminated")
 
 
+def is_no_log(answer: bytes) -> bool:
+    """A pod that is going outlasts its log, and its node then answers with this and no error."""
+    return not answer or answer.startswith(b"unable to retrieve container logs")
+
+
 @dataclass(frozen=True, slots=True)
 class Pod:
     namespace: str

@@ -16,6 +16,7 @@ from gryvia.schema.kinds import AI_JOB, QUOTA
 from tests.integration.cli.user import FOREVER, job
 from tests.support.clusters import eventually
 from tests.support.quotas import enforced
+from tests.support.spaces import Space
 
 GANG = {"enabled": True, "nodes": 2}
 LIFE = ["submitted", "admitted", "scheduled", "started", "succeeded", "released", "metered"]
@@ -65,6 +66,18 @@ def test_logs_go_on_across_attempts_and_outlive_their_pods(user):
     assert "saved tail" in saved.stderr
     assert "replicas 0 to 1" in user.run("logs gang --replica 2", exits=1).stderr
     assert "its latest is 2" in user.run("logs gang --attempt 3", exits=1).stderr
+
+
+def test_a_pod_that_has_outlasted_its_log_gives_way_to_the_saved_tail(user):
+    space = Space(user.cluster, user.namespace)
+    user.submit(job("train", "echo up; exec sleep 600"))
+    user.sees("train", "Running")
+    eventually(lambda: space.log(space.pods("train")[0]))
+
+    with space.lingering("train") as pod:
+        user.run("cancel train --yes")
+        eventually(lambda: not space.log(pod))
+        assert user.run("logs train").stdout == "up\n"
 
 
 def test_nothing_is_stored_unless_every_job_can_be(user):

@@ -215,6 +215,22 @@ def test_what_is_asked_in_an_outage_arrives_later_and_holds_up_nobody(world):
     assert not any(there.find(kinds.AI_JOB, name) for name in ("deleted", "vanished", "unsent"))
 
 
+def test_a_pod_that_has_outlasted_its_log_does_not_blank_the_copy_at_home(world):
+    ada, here, there, link = world.ada, world.here, world.there, world.link
+    ada.submit(job("lingers", FOREVER, colony="east"))
+    here.until("lingers", "Running")
+    eventually(lambda: there.log(there.pods("lingers")[0]))
+
+    link.cut()
+    with there.lingering("lingers") as pod:
+        there.cancel("lingers")
+        eventually(lambda: not there.log(pod))
+        link.restore()
+        settled(world, "lingers", "Cancelled")
+
+    assert ada.run("logs lingers").stdout == "up\n"
+
+
 def test_a_colony_that_is_edited_or_deleted_keeps_its_jobs(world):
     ada, here, there = world.ada, world.here, world.there
     ada.submit(job("steady", FOREVER, colony="east", storage="standard", storageRequest="1Gi"))

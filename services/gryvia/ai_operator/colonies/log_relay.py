@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from itertools import chain
 
 import structlog
@@ -18,7 +19,7 @@ from gryvia.schema import names, relayed_logs
 from gryvia.schema.attempt import Attempt
 from gryvia.schema.job import AIJob
 from gryvia.schema.kinds import CONFIG_MAP, POD
-from gryvia.schema.pod import Pod
+from gryvia.schema.pod import Pod, is_no_log
 from gryvia.schema.relayed_logs import NO_STAMP, Line
 
 log = structlog.get_logger()
@@ -135,7 +136,10 @@ class LogRelay:
             "limitBytes": str(LARGEST_READ),
         }
         path = POD.path(pod.namespace, pod.name, "log")
-        text = (await self._colony.read(path, params, SECONDS_IN_ALL)).decode(errors="ignore")
+        answer = await self._colony.read(path, params, SECONDS_IN_ALL)
+        if pod.terminating and is_no_log(answer):
+            raise NotFoundError(HTTPStatus.NOT_FOUND, f"the log of {pod.name} is gone")
+        text = answer.decode(errors="ignore")
         # A line that is still being written would come again, changed.
         return relayed_logs.decode(text if pod.is_finished else text[: text.rfind("\n") + 1])
 
