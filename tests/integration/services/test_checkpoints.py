@@ -215,8 +215,8 @@ def test_only_a_pod_of_the_attempt_can_report_and_within_limits(space):
     space.edit("train", suspend=True)
     eventually(lambda: post(own) == (200, "save"))
     assert not space.pods("train")[0]["metadata"].get("deletionTimestamp")
-    post(own, REPORT | {"stopped": True, "commit": {"step": 7, "age": 0}})
-    eventually(lambda: post(own) == (200, "quit"))
+    saved = REPORT | {"stopped": True, "commit": {"step": 7, "age": 0}}
+    eventually(lambda: post(own, saved) == (200, "quit"))
     assert post(own, REPORT | {"commit": {"step": 9, "age": 0}}) == (200, "quit")
     assert space.until("train", "Suspended")["checkpoint"]["lastCommittedStep"] == 7
 
