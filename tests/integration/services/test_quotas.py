@@ -192,8 +192,9 @@ def test_s10_lowered_limits_stop_nothing_and_rule_what_comes_next(space):
     for name in ("first", "second"):
         run(space, name, gpus=2, gpuType="H100")
     lowered = {"maxRunningJobs": 3, "perType": [{"gpuType": "H100", "maxGPUs": 2}]}
-    space.api.patch(kinds.QUOTA, space.name, {"spec": {"gpuQuota": lowered | {"maxQueuedJobs": 2}}})
-    eventually(lambda: space.get(kinds.QUOTA, space.name)["status"]["perType"][0]["usedGPUs"] == 4)
+    lowered |= {"maxQueuedJobs": 2, "guaranteedGPUs": 1}  # the status shows when that is heard of
+    space.api.patch(kinds.QUOTA, space.name, {"spec": {"gpuQuota": lowered}})
+    eventually(lambda: space.get(kinds.QUOTA, space.name)["status"]["borrowedGPUs"] == 3)
 
     space.create(job("typed", gpuType="H100", command=FOREVER))
     space.until("typed", "Queued", lambda status: "cap of 2 H100 GPUs" in status["message"])

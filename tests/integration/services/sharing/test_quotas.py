@@ -98,7 +98,9 @@ def test_a_second_attempt_starts_although_its_own_claim_fills_a_resource_quota(s
 def test_s10_a_lowered_quota_stops_nothing_and_a_deleted_one_frees_the_queue(space):
     space.create(quota(space.name, [space.name], maxGPUs=8))
     run(space, "running", gpus=4)
-    space.api.patch(kinds.QUOTA, space.name, {"spec": {"gpuQuota": {"maxGPUs": 2}}})
+    lowered = {"maxGPUs": 2, "guaranteedGPUs": 1}  # the status shows when that is heard of
+    space.api.patch(kinds.QUOTA, space.name, {"spec": {"gpuQuota": lowered}})
+    eventually(lambda: space.get(kinds.QUOTA, space.name)["status"]["borrowedGPUs"] == 3)
 
     space.create(job("next", gpus=1, command=FOREVER))
     space.until("next", check=lambda status: "cap of 2" in status["message"])
