@@ -14,7 +14,6 @@ from chaos.rig.control_plane import ControlPlane
 from chaos.rig.waiting import until
 from gryvia.access.accounts import accounts_config
 from gryvia.access.credentials import Credential, new_password
-from gryvia.local import ports
 from gryvia.local.state import LOOPBACK
 from gryvia.schema import subjects
 
@@ -27,9 +26,8 @@ class Servers:
         state = plane.state()
         self._program = str(state.programs["nats-server"])
         self.admin = state.bus_users["admin"]
-        wanted = [*self.names, *(f"{name}-routes" for name in self.names)]
-        with ports.reserve(wanted, state.ports) as self._ports:
-            self.ports = [self._ports[name] for name in self.names]
+        self._ports = plane.reserve(*self.names, *(f"{name}-routes" for name in self.names))
+        self.ports = [self._ports[name] for name in self.names]
         plane.layout.nats_accounts.write_text(accounts_config([*state.bus_users.values(), *guests]))
         route_password = new_password()
         for name in self.names:

@@ -4,13 +4,15 @@ import asyncio
 import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gryvia.local import ports
 from gryvia.local.cluster import LocalCluster
 from gryvia.local.options import BUS_KEEPER, UpOptions
 from gryvia.local.processes import Processes
+from gryvia.local.state import State
 
 API_SERVER = "kube-apiserver"
 HEARTBEAT_SECONDS = 2
@@ -59,6 +61,14 @@ class ControlPlane(LocalCluster):
     def __init__(self, home: Path) -> None:
         super().__init__(home)
         self.processes = self._processes = OwnProcesses(self.layout)
+        self.reservations = ExitStack()
+
+    def reserve(self, *names: str) -> dict[str, int]:
+        """New ports, kept for the whole run, or another part could take one that is not in use."""
+        return self.reservations.enter_context(ports.reserve(names, {}))
+
+    def _reserved_ports(self, state: State) -> AbstractContextManager[dict[str, int]]:
+        return nullcontext(self.reservations.enter_context(super()._reserved_ports(state)))
 
 
 @contextmanager
@@ -76,3 +86,4 @@ def running_control_plane(logs: Path) -> Iterator[ControlPlane]:
             yield plane
         finally:
             plane.processes.stop(plane.processes.running(), grace=0)
+            plane.reservations.close()

@@ -12,7 +12,6 @@ from chaos.load.jobs import Script
 from chaos.rig.control_plane import API_SERVER, HEARTBEAT_SECONDS, ControlPlane
 from chaos.rig.journals import Journals
 from chaos.rig.relay import Relay
-from gryvia.local import ports
 from gryvia.local.configs import kubeconfig
 from gryvia.local.node.agent import Agent
 from gryvia.local.node.logs import LogQuery
@@ -114,8 +113,7 @@ class Machine:
 
     async def run(self, ready: asyncio.Event) -> None:
         layout, state = self._plane.layout, self._plane.state()
-        with ports.reserve([self.name], state.ports) as reserved:
-            port = reserved[self.name]
+        port = self._plane.reserve(self.name)[self.name]
         async with self._network.serving():
             config = layout.kubeconfig_of(self.name)
             server = f"https://{LOOPBACK}:{self._network.port}"

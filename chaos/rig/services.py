@@ -10,7 +10,6 @@ from chaos.rig.bus import Servers
 from chaos.rig.control_plane import ControlPlane
 from chaos.rig.relay import Relay
 from chaos.rig.waiting import until
-from gryvia.local import ports
 from gryvia.local.components import components
 from gryvia.local.state import LOOPBACK, TRAINERS
 
@@ -27,9 +26,8 @@ class Replica:
         self.name = f"{service}-{number}"
         self._processes = plane.processes
         state = plane.state().model_copy(update={"services": [service]})
-        del state.ports[TRAINERS]
-        with ports.reserve([service, TRAINERS], state.ports) as state.ports:
-            self._readiness = f"http://{state.address(service)}/readyz"
+        state.ports = state.ports | plane.reserve(service, TRAINERS)
+        self._readiness = f"http://{state.address(service)}/readyz"
         (component,) = (it for it in components(plane.layout, state) if it.name == service)
         self._argv = component.argv
         self._env = component.environment() | env | {"GRYVIA_IDENTITY": self.name}
