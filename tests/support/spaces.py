@@ -97,8 +97,8 @@ class Space:
     def command(self, verb, body):
         return self.request(f"gryvia.commands.{self.name}.{verb}", body)
 
-    def events(self, job):
-        """All that the stream holds of jobs with this name, in its order."""
+    def events(self, job, part=None):
+        """All that the stream holds of jobs with this name, or of one slice, in its order."""
 
         async def read(client):
             stream = client.jetstream()
@@ -108,14 +108,15 @@ class Space:
             pending = (await subscription.consumer_info()).num_pending
             return await subscription.fetch(pending, timeout=5) if pending else []
 
-        return [json.loads(message.data) for message in self.on_bus(read)]
+        events = (json.loads(message.data) for message in self.on_bus(read))
+        return [event for event in events if not part or event["data"]["slice"] == part]
 
-    def story(self, job, ending):
-        """The types of the job's events, each once, when `ending` is among them."""
+    def story(self, job, *awaited):
+        """The types of the job's events, each once, when all that are awaited are among them."""
 
         def told():
             story = types_of(self.events(job))
-            assert ending in story, story
+            assert set(awaited) <= set(story), story
             return story
 
         return eventually(told)

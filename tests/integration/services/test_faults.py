@@ -39,8 +39,8 @@ def assert_ended_correctly(space, name):
     status = space.until_metered(name)
     assert (status["phase"], status["retries"], len(status["attempts"])) == ("Succeeded", 0, 1)
     assert len(space.records(name)) == 1
-    assert set(space.story(name, "metered")) >= WHOLE_LIFE
-    numbers = {e["data"]["number"] for e in space.events(name) if e["data"]["slice"] == "job"}
+    space.story(name, *WHOLE_LIFE)
+    numbers = {event["data"]["number"] for event in space.events(name, "job")}
     assert numbers == {entry["number"] for entry in status["history"]}
 
 
@@ -97,8 +97,8 @@ def test_without_nats_cancels_and_retries_work_and_nothing_is_admitted(space):
 
     space.until("new", "Running")
     space.until_metered("cancelled")
-    assert set(space.story("cancelled", "metered")) >= {"submitted", "cancelled", "released"}
-    assert "admitted" in space.story("retried", "admitted")
+    space.story("cancelled", "submitted", "cancelled", "released", "metered")
+    space.story("retried", "admitted")
 
 
 def test_without_nats_a_queued_job_keeps_no_room_from_others(space):
@@ -124,7 +124,7 @@ def test_a_stream_that_is_deleted_is_made_and_filled_again(space):
 
     space.until("after", "Succeeded")
     assert_ended_correctly(space, "after")
-    eventually(lambda: set(space.story("before", "metered")) >= WHOLE_LIFE)
+    space.story("before", *WHOLE_LIFE)
 
 
 def test_a_decision_that_was_stored_and_not_published_outlives_its_job(space):
@@ -173,7 +173,7 @@ def test_a_job_deleted_without_nats_is_charged_from_a_stream_that_starts_empty(s
             shutil.rmtree(space.cluster.layout.nats_store)
         space.until_gone("train")
 
-    eventually(lambda: space.events("train")[-1]["data"]["cost"]["attempts"] == [1, 2])
+    eventually(lambda: space.events("train", "cost")[-1]["data"]["cost"]["attempts"] == [1, 2])
     assert [record["attempt"] for record in space.records("train")] == [1, 2]
 
 

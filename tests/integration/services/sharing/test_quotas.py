@@ -75,7 +75,7 @@ def test_a_queued_job_that_is_edited_into_nonsense_is_rejected_and_keeps_no_quot
     space.edit("edited", resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}})
 
     assert "cpu is above its limit" in space.until("edited", "Rejected")["message"]
-    eventually(lambda: space.events("edited")[-1]["data"]["job"]["phase"] == "Rejected")
+    eventually(lambda: space.events("edited", "job")[-1]["data"]["job"]["phase"] == "Rejected")
     space.cancel("first")
     space.until("next", "Running")
 

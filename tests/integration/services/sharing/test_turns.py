@@ -23,7 +23,7 @@ def test_s5_exactly_one_victim_is_stopped_and_it_comes_back(space):
     assert space.until("victim", "Running")["retries"] == 0
     assert len(space.until("spared", "Running")["attempts"]) == 1
     space.story("victim", "requeued")
-    own = types_of(event for event in space.events("victim") if event["data"]["slice"] == "job")
+    own = types_of(space.events("victim", "job"))
     assert own[3:7] == ["stopping", "preempted", "released", "requeued"]
 
 

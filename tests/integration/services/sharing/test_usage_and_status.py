@@ -49,7 +49,7 @@ def test_a_job_that_is_removed_by_force_is_still_announced_and_charged(space):
         space.api.patch(kinds.AI_JOB, "train", {"metadata": {"finalizers": None}}, space.name)
         space.delete(kinds.AI_JOB, "train")
         space.until_gone("train")
-        assert "deleted" in space.story("train", "metered")
+        space.story("train", "deleted", "metered")
         assert len(space.records("train")) == 1
     finally:
         space.cluster.start("kube-controller-manager")
