@@ -54,10 +54,12 @@ def _check_amount(evidence: Evidence, attempt: Attempt, usage: Json, verdict: Ve
     was_cut_off = any(evidence.was_away(node, since, until) for node in attempt.nodes)
     if usage.get("estimated"):
         was_unseen = overlaps(evidence.operator_outages, since, until)
+        unreported = _removed_unreported(evidence, attempt)
         problem = f"the charge for {attempt} is an estimate, though nothing was down"
-        verdict.require("estimates", was_cut_off or was_unseen, problem)
+        verdict.require("estimates", was_cut_off or was_unseen or bool(unreported), problem)
         stop = seconds(attempt.raw["stoppingAt"]) if was_unseen else until
-        least = sum(pod.gpus * _seen_running(evidence, pod, stop) for pod in pods)
+        reported = (pod for pod in pods if pod.uid not in unreported)
+        least = sum(pod.gpus * _seen_running(evidence, pod, stop) for pod in reported)
         most = max(most, attempt.gpus * (until - since))
     slack = sum(pod.gpus for pod in pods) + _ROUNDING * 3600
     problem = f"{attempt} ran for {ran:.1f} GPU-seconds, and is charged for {charged:.1f}"
@@ -65,6 +67,17 @@ def _check_amount(evidence: Evidence, attempt: Attempt, usage: Json, verdict: Ve
     kind = "estimates" if usage.get("estimated") else "exact records"
     verdict.examined[f"GPU-seconds run under {kind}"] += round(ran)
     verdict.examined[f"charged in {kind}"] += round(charged)
+
+
+def _removed_unreported(evidence: Evidence, attempt: Attempt) -> set[str]:
+    """Kubernetes gives no grace to a pod that is bound while it is deleted, yet it may start."""
+    owner = attempt.job.uid, attempt.raw["number"]
+    removals = (it for it in evidence.writes["Pod"] if it.is_removal and it.owner == owner)
+    return {
+        it.raw["metadata"]["uid"]
+        for it in removals
+        if it.phase == "Pending" and it.raw["spec"].get("nodeName")
+    }
 
 
 def _seen_running(evidence: Evidence, pod: PodRun, stop: float) -> float:

@@ -112,6 +112,16 @@ def missing_heartbeats(story, gap):
     story.run("job", "b")
 
 
+def cancelling_at_the_start(story, phase):
+    """Its pod is last stored in that phase, and its three seconds are charged as none."""
+    story.start("job", "a")
+    story.note("actions", "asked", name="job", to="cancel")
+    pod = next(it["object"] for it in story.records["history"] if it["object"]["kind"] == "Pod")
+    story.write(pod | {"spec": {"nodeName": "a"}, "status": {"phase": phase}}, "removed")
+    story.wait(3)
+    story.end("job", "Cancelled", "Cancelled", "stopped", estimated=True, seconds=-3 * 4)
+
+
 def starting_half(story, seconds):
     story.submit("job", pods=2)
     story.place("job", "ab")
@@ -157,6 +167,7 @@ SOUND = {
     "a lost node": losing_a_node,
     "a starved node": lambda story: missing_heartbeats(story, lambda: story.wait(9)),
     "money that a dead job holds": lambda story: rejecting_after_a_power_cut(story, released=False),
+    "a pod removed as it is bound": lambda story: cancelling_at_the_start(story, "Pending"),
     "a withdrawal": lambda story: starting_half(story, 12),
     "a retry that is never bound": retrying_in_vain,
 }
@@ -325,6 +336,11 @@ def an_estimate_leaves_out_what_was_seen(story):
 def an_estimate_has_no_cause(story):
     story.start("job", "a")
     story.end("job", estimated=True)
+
+
+@breaks(6, "is an estimate, though nothing was down")
+def a_pod_that_reported_its_end_is_estimated(story):
+    cancelling_at_the_start(story, "Failed")
 
 
 @breaks(6, "costs 1")
